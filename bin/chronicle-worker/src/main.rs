@@ -1,0 +1,3 @@
+//! Projects a Postgres outbox into an audit timeline.
+
+fn main() {}

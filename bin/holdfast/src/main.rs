@@ -1,0 +1,3 @@
+//! The operator's tool for every Holdfast daemon.
+
+fn main() {}

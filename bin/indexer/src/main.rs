@@ -1,0 +1,3 @@
+//! Follows an EVM chain into Postgres.
+
+fn main() {}

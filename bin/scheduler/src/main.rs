@@ -1,0 +1,3 @@
+//! Delivers messages and jobs to WebSockets across instances.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Projects a Postgres outbox into Elasticsearch or OpenSearch.
+
+fn main() {}

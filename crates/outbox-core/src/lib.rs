@@ -1,0 +1,1 @@
+//! The Postgres outbox: enqueue, projections, leases, failure policy and dead letters.

@@ -1,0 +1,1 @@
+//! What every daemon shares: settings, telemetry, health, access control and supervision.

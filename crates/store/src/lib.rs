@@ -1,0 +1,1 @@
+//! Postgres for Holdfast: transactions with deadlines, migrations and heartbeats.

@@ -1,0 +1,1 @@
+//! Redis Streams inboxes: publish, presence, takeover, jobs and dead letters.

@@ -1,0 +1,1 @@
+//! Real servers, processes and fault injection for the tests.
