@@ -1,1 +1,28 @@
-//! What every daemon shares: settings, telemetry, health, access control and supervision.
+//! What every Holdfast program shares: settings, logs, metrics, health, access control and supervision.
+//!
+//! A daemon's `main` loads a [`Config`], reads its sections, starts a [`Daemon`], hands it loops and routes, and
+//! waits in [`Daemon::run`]. This crate knows no domain.
+
+mod backoff;
+pub mod config;
+mod daemon;
+mod dependency;
+pub mod http;
+mod logs;
+mod program;
+mod pulse;
+mod systemd;
+mod telemetry;
+pub mod text;
+
+pub use backoff::Backoff;
+pub use config::{Config, ConfigError, Invalid, List, Seconds, Secret, SecretUrl, Settings};
+pub use daemon::{Daemon, DaemonSettings};
+pub use dependency::Dependency;
+pub use program::{ConfigArgs, DaemonArgs, main};
+pub use pulse::Pulse;
+
+/// Locks a mutex whose value stays valid whatever its last holder did.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

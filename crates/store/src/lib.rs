@@ -1,1 +1,22 @@
-//! Postgres for Holdfast: transactions with deadlines, migrations and heartbeats.
+//! Postgres for every Holdfast program: transactions with deadlines, embedded migrations and heartbeats.
+//!
+//! Every statement runs in an explicit READ COMMITTED transaction and leaves nothing on its connection, so neither
+//! the database's defaults nor a pooler in transaction mode change what it does.
+
+mod db;
+mod error;
+mod executor;
+pub mod heartbeat;
+pub mod migrations;
+mod settings;
+mod tx;
+
+pub use db::Db;
+pub use error::{describe, is_outage, sqlstate};
+pub use settings::DatabaseSettings;
+pub use tx::Tx;
+
+/// `name` as an SQL identifier.
+pub fn quote_identifier(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}

@@ -1,0 +1,59 @@
+//! The HTTP side of a daemon: monitoring routes, credentials and browser origins.
+
+mod access;
+mod monitoring;
+mod origin;
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::serve::ListenerExt;
+use axum::{Json, Router};
+use serde::{Deserialize, Serialize};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+pub use access::Access;
+pub(crate) use monitoring::routes as monitoring_routes;
+use origin::AllowedOrigin;
+
+use crate::{List, Secret, Settings};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct HttpSettings {
+    token: Option<Secret>,
+    allow_anonymous: bool,
+    allowed_origins: List<AllowedOrigin>,
+}
+
+impl Default for HttpSettings {
+    fn default() -> Self {
+        Self { token: None, allow_anonymous: false, allowed_origins: List(vec![AllowedOrigin::Localhost]) }
+    }
+}
+
+impl Settings for HttpSettings {
+    const SECTION: &'static str = "http";
+}
+
+/// The answer to a request that cannot be served: `{"error": "…"}`.
+pub fn refuse(status: StatusCode, error: impl std::fmt::Display) -> Response {
+    (status, Json(serde_json::json!({ "error": error.to_string() }))).into_response()
+}
+
+pub(crate) async fn serve(listener: TcpListener, routes: Router, settings: HttpSettings, stop: CancellationToken) {
+    // Small frames must not wait for the peer's delayed ack. A socket that refuses the option is merely slower.
+    let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
+    let routes = origin::check(routes, settings.allowed_origins.0).into_make_service();
+    if let Err(error) = axum::serve(listener, routes).with_graceful_shutdown(stop.cancelled_owned()).await {
+        tracing::error!(%error, "the HTTP server stopped");
+    }
+}
+
+/// Whether `host`, a name or an address with no port, can only mean this machine.
+fn is_loopback_host(host: &str) -> bool {
+    let host = host.trim_matches(['[', ']']).to_ascii_lowercase();
+    host == "localhost"
+        || host.ends_with(".localhost")
+        || host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
+}
