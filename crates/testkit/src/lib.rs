@@ -1,1 +1,29 @@
-//! Real servers, processes and fault injection for the tests.
+//! Real servers, processes and fault injection for the tests. `docs/testing.md` shows how they fit together.
+//!
+//! Every value here belongs to one test and cleans up when it is dropped. Nothing returns an error: what cannot be set
+//! up panics with the reason, so a missing server fails its tests.
+
+mod anvil;
+mod binaries;
+mod environment;
+mod opensearch;
+mod pgbouncer;
+mod port;
+mod postgres;
+mod process;
+mod program;
+mod proxy;
+mod redis;
+mod wait;
+
+pub use self::redis::{Redis, RedisCluster, RedisSentinel};
+pub use anvil::Anvil;
+pub use environment::{http_client, mainnet_dir, unique_name, workspace_root};
+pub use opensearch::OpenSearch;
+pub use pgbouncer::PgBouncer;
+pub use port::Port;
+pub use postgres::{Database, Role};
+pub use process::{Daemon, Process};
+pub use program::{Output, Program};
+pub use proxy::{HttpProxy, Reply, Request, TcpProxy, TlsProxy};
+pub use wait::{DEADLINE, eventually, eventually_eq, eventually_within, within};

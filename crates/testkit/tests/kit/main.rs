@@ -1,0 +1,5 @@
+//! The kit does what other tests rely on it for.
+
+mod processes;
+mod proxies;
+mod servers;
