@@ -14,6 +14,7 @@ if is_root; then
 else
   CACHE=${HOLDFAST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/holdfast}
 fi
+case $CACHE in /*) ;; *) CACHE=$PWD/$CACHE ;; esac
 
 # Sets CONDA to the package manager, if there is one.
 find_conda() {
@@ -32,9 +33,12 @@ cached() {
   PREFIX=$CACHE/$name
   [ ! -e "$PREFIX/.complete" ] || return 0
   (umask 022 && mkdir -p "$CACHE") || die "cannot create $CACHE: set HOLDFAST_CACHE to another folder"
-  [ -w "$CACHE" ] || die "cannot write to $CACHE: set HOLDFAST_CACHE to another folder"
   until ln -s $$ "$lock" 2>/dev/null; do
-    holder=$(readlink "$lock") || continue
+    if ! holder=$(readlink "$lock"); then
+      # Either the lock was just released, or links cannot be made here at all.
+      { ln -s $$ "$lock.$$" && rm "$lock.$$"; } || die "cannot write to $CACHE: set HOLDFAST_CACHE to another folder"
+      continue
+    fi
     if ! kill -0 "$holder" 2>/dev/null && [ "$(readlink "$lock")" = "$holder" ]; then rm -f "$lock"; fi
     sleep 1
   done

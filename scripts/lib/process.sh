@@ -25,12 +25,12 @@ guard_run() {
   end_run
 }
 
-# Stops every process of the run and deletes its folder.
+# Stops every process of the run and deletes its folder. The newest goes first, so a daemon drains while its servers run.
 end_run() {
-  local record
-  for record in "$RUN"/*.pid; do
-    if [ -e "$record" ]; then stop "$(basename "$record" .pid)"; fi
-  done
+  local name
+  if [ -e "$RUN/order" ]; then
+    sed '1!G;h;$!d' "$RUN/order" | while read -r name; do stop "$name"; done
+  fi
   rm -rf "$RUN"
 }
 
@@ -48,6 +48,7 @@ background() {
   PID=$!
   set +m
   echo "$PID $signal $(started_at "$PID")" >"$RUN/$name.pid"
+  echo "$name" >>"$RUN/order"
 }
 
 # launch NAME STOP_SIGNAL COMMAND...: the same, with output in $RUN/NAME.log.
@@ -107,12 +108,12 @@ random_port() { echo $((20000 + RANDOM % 10000)); }
 # launch_on_port NAME STOP_SIGNAL FIRST_PORT READY_TEXT COMMAND...: launches the command with {port} in its
 # arguments filled in, and sets PORT. Only binding a port shows that it is free, so a taken one means another try.
 launch_on_port() {
-  local name=$1 signal=$2 ready=$4 word command _
+  local name=$1 signal=$2 ready=$4 placeholder='{port}' word command _
   PORT=$3
   shift 4
   for _ in 1 2 3 4 5 6 7 8 9 10; do
     command=()
-    for word in "$@"; do command+=("${word//\{port\}/$PORT}"); done
+    for word in "$@"; do command+=("${word//$placeholder/$PORT}"); done
     launch "$name" "$signal" "${command[@]}"
     if await_log "$name" "$ready"; then return; fi
     grep -qi 'already in use' "$RUN/$name.log" || break

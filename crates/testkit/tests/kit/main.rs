@@ -2,4 +2,5 @@
 
 mod processes;
 mod proxies;
+mod scripts;
 mod servers;
