@@ -1,0 +1,110 @@
+//! What a projection implements, and what it is given.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use serde_json::value::RawValue;
+use store::Tx;
+
+use crate::queue::Claim;
+use crate::{Failure, Reason};
+
+/// Delivers a queue's events to a sink. Claims, leases, retries, dead letters and metrics are done for it.
+///
+/// Delivery is at least once, and batches run side by side, so there is no order between events.
+pub trait Projection: Send + Sync + 'static {
+    /// The queue's name: 1 to 30 of `a-z`, `0-9` and `_`, starting with a letter.
+    const NAME: &'static str;
+
+    /// Delivers a batch. An error is about all of it; a [`Report`] can name single events that failed.
+    ///
+    /// The future is dropped if the lease ends first. A panic counts as a [suspect](Failure::suspect) failure.
+    fn deliver(&self, batch: &Batch<'_>) -> impl Future<Output = Result<Report, Failure>> + Send;
+
+    /// Checks that the sink accepts work, by a path as close to a delivery's as can be, with no event.
+    ///
+    /// It feeds `/readyz`, and tells a poison event from a sink that is out.
+    fn probe(&self) -> impl Future<Output = Result<(), Failure>> + Send;
+
+    /// Called when this worker has let go of events whose writes may still land: it dropped their delivery, or
+    /// found its lease gone.
+    fn abandoned(&self, _events: &[Event]) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+}
+
+/// One event, as its producer wrote it.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// Unique in its queue, and the same on every redelivery.
+    pub id: i64,
+    /// What happened.
+    pub event_type: String,
+    /// The kind of thing it happened to.
+    pub entity_type: String,
+    /// Which one.
+    pub entity_id: String,
+    /// Whose it is.
+    pub tenant: Option<String>,
+    /// Who did it.
+    pub actor: Option<String>,
+    /// The request that it was part of.
+    pub correlation_id: Option<String>,
+    /// As given, or else when it was enqueued.
+    pub occurred_at: DateTime<Utc>,
+    /// JSON text, so that numbers of any length stay exact.
+    pub payload: Box<RawValue>,
+    /// Whether an earlier delivery lost its lease, timed out or panicked.
+    #[serde(skip)]
+    pub suspect: bool,
+}
+
+/// Events that this worker holds under a lease.
+pub struct Batch<'a> {
+    pub(crate) events: &'a [Event],
+    pub(crate) claim: &'a Claim,
+}
+
+impl Batch<'_> {
+    /// The events, by id. Never empty.
+    pub fn events(&self) -> &[Event] {
+        self.events
+    }
+
+    /// How long the lease is sure to last. It is renewed while the delivery runs. At zero, send nothing more.
+    pub fn lease_remaining(&self) -> Duration {
+        self.claim.lease_remaining()
+    }
+
+    /// For a sink in the same database: marks the events that `report` does not fail as done in `tx`, so that they
+    /// take effect exactly once. Call it before writing, then commit `tx` and return `report`.
+    pub async fn mark_done(&self, tx: &mut Tx, report: &mut Report) -> Result<(), Failure> {
+        let ids = report.delivered(self.events);
+        if self.claim.mark_done(tx, &ids).await? < ids.len() as u64 {
+            return Err(Failure::suspect(Reason::LeaseExpired, "the lease ended before the commit"));
+        }
+        report.marked_done = true;
+        Ok(())
+    }
+}
+
+/// The result of a delivery. Every event that it does not fail was delivered.
+#[derive(Debug, Default)]
+pub struct Report {
+    pub(crate) failures: BTreeMap<i64, Failure>,
+    pub(crate) marked_done: bool,
+}
+
+impl Report {
+    /// Records that `event` was not delivered.
+    pub fn fail(&mut self, event: &Event, failure: Failure) {
+        self.failures.insert(event.id, failure);
+    }
+
+    pub(crate) fn delivered(&self, events: &[Event]) -> Vec<i64> {
+        events.iter().map(|event| event.id).filter(|id| !self.failures.contains_key(id)).collect()
+    }
+}

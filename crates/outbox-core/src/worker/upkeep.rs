@@ -1,0 +1,102 @@
+//! The passes that run beside deliveries. Each rereads the state that it acts on, so any worker can run any of them.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use runtime::{Daemon, lock};
+
+use super::Shared;
+use super::policy::{Circumstances, judge};
+use crate::queue::Prunable;
+use crate::{Failure, Projection, Reason};
+
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+const PROBE_INTERVAL: Duration = Duration::from_secs(5);
+const PROBE_INTERVAL_WHILE_DOWN: Duration = Duration::from_secs(1);
+const PRUNE_INTERVAL: Duration = Duration::from_secs(10);
+const PRUNE_ROWS: i64 = 10_000;
+
+pub(super) fn start<P: Projection>(daemon: &Daemon, shared: &Arc<Shared<P>>) {
+    repeat(daemon, shared, "sweep", sweep);
+    repeat(daemon, shared, "probe", probe);
+    repeat(daemon, shared, "reclaim", reclaim);
+    repeat(daemon, shared, "prune", prune);
+}
+
+/// Runs `pass` again and again. It returns the pause before the next.
+fn repeat<P: Projection, F>(daemon: &Daemon, shared: &Arc<Shared<P>>, name: &'static str, pass: fn(Arc<Shared<P>>) -> F)
+where
+    F: Future<Output = sqlx::Result<Duration>> + Send + 'static,
+{
+    let (shared, shutdown) = (shared.clone(), daemon.shutdown().clone());
+    let max_silence = shared.db.worst_case() * 3 + shared.settings.max_processing();
+    daemon.spawn(name, max_silence, |pulse| async move {
+        pulse.idle(shared.registered.cancelled()).await;
+        while let Some(passed) = shutdown.run_until_cancelled(pass(shared.clone())).await {
+            let pause = passed.unwrap_or_else(|error| {
+                // An outage of the queue is already shown and logged as one.
+                if shared.queue_state.is_up() {
+                    tracing::warn!(pass = name, error = store::describe(&error), "failed; it will run again");
+                }
+                SWEEP_INTERVAL
+            });
+            pulse.sleep(pause).await;
+        }
+        Ok(())
+    });
+}
+
+/// Reads the queue from its start: this finds an id that committed late, and feeds the gauges.
+async fn sweep<P: Projection>(shared: Arc<Shared<P>>) -> sqlx::Result<Duration> {
+    let began = Instant::now();
+    let stats = shared.queue.stats(&shared.db, shared.settings.max_processing()).await?;
+    shared.meters.queue(&stats);
+    *lock(&shared.swept) = Some(stats.first_fresh_id);
+    *lock(&shared.stats) = Some(stats);
+    // Rows that an old snapshot keeps from vacuum make a sweep slow. It gets a twentieth of the time.
+    Ok((began.elapsed() * 20).clamp(SWEEP_INTERVAL, SWEEP_INTERVAL * 15))
+}
+
+async fn probe<P: Projection>(shared: Arc<Shared<P>>) -> sqlx::Result<Duration> {
+    Ok(if shared.probe().await.is_ok() { PROBE_INTERVAL } else { PROBE_INTERVAL_WHILE_DOWN })
+}
+
+/// Puts back the events of workers that died or froze.
+async fn reclaim<P: Projection>(shared: Arc<Shared<P>>) -> sqlx::Result<Duration> {
+    let failure = Failure::suspect(Reason::LeaseExpired, "the worker's lease ran out");
+    let mut tx = shared.db.begin().await?;
+    let mut setbacks = Vec::new();
+    for (claim, events) in shared.queue.lock_stuck(&mut tx, shared.settings.max_processing()).await? {
+        let sink_works = lock(&shared.health).sink_works();
+        let known = Circumstances { among: Some(events.len()), sink_works, wait: Duration::ZERO };
+        let judged: Vec<_> = events.into_iter().map(|it| judge(it, failure.clone(), known, &shared.settings)).collect();
+        claim.set_back(&mut tx, &judged).await?;
+        setbacks.extend(judged);
+    }
+    tx.commit().await?;
+    if !setbacks.is_empty() {
+        tracing::warn!(events = setbacks.len(), "reclaimed events whose lease ran out");
+        shared.meters.set_back(&setbacks.iter().collect::<Vec<_>>());
+    }
+    Ok(*shared.settings.reclaim_interval_seconds)
+}
+
+async fn prune<P: Projection>(shared: Arc<Shared<P>>) -> sqlx::Result<Duration> {
+    let retention = shared.settings.retention(P::NAME);
+    let ages = [
+        (Prunable::Done, Some(retention.done)),
+        (Prunable::Failed, retention.failed),
+        (Prunable::IdempotencyKeys, Some(retention.idempotency_keys)),
+    ];
+    let mut pause = PRUNE_INTERVAL;
+    for (what, age) in ages {
+        let Some(age) = age else { continue };
+        let rows = shared.queue.prune(&shared.db, what, *age, PRUNE_ROWS).await?;
+        if what == Prunable::Failed && rows > 0 {
+            tracing::warn!(dead_letters = rows, "pruned dead letters past their retention");
+            shared.meters.pruned(rows.unsigned_abs());
+        }
+        pause = if rows == PRUNE_ROWS { Duration::ZERO } else { pause.min(age.max(runtime::Seconds::new(1)).0) };
+    }
+    Ok(pause)
+}
