@@ -1,6 +1,8 @@
 CREATE TABLE holdfast.projections (
     name          text PRIMARY KEY,
     paused        boolean NOT NULL DEFAULT false,
+    -- From before capture is turned off until the resync that makes up for it has been enqueued.
+    capture_off   boolean NOT NULL DEFAULT false,
     -- Events per second for all workers together, and when the events claimed so far will have used that up.
     throttle      double precision CHECK (throttle > 0),
     next_claim_at timestamptz NOT NULL DEFAULT '-infinity',

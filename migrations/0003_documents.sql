@@ -1,7 +1,8 @@
 -- A search event says only what changed. By its event_type:
---   entity   the entity entity_id
---   related  the row with key entity_id in the related table that payload->>'relation' names
---   type     any entity of the type; entity_id is '*'
+--   entity            the entity entity_id
+--   holdfast.recheck  the same, but the id is not kept once the event is done
+--   related           the rows of the related table payload->>'relation' whose join column is entity_id
+--   type              any entity of the type; entity_id is '*', and the payload says how far the resync has come
 SELECT holdfast.create_queue('search');
 
 -- The source of every entity type that is not tracked.
@@ -14,12 +15,43 @@ CREATE TABLE holdfast.documents (
     PRIMARY KEY (entity_type, entity_id)
 );
 
--- The entity types whose source is a tracked table.
-CREATE TABLE holdfast.search_sources (
-    entity_type text PRIMARY KEY,
-    -- The index's `mappings`, given or derived from the column types.
-    mapping     jsonb
+CREATE TABLE holdfast.tracked_tables (
+    entity_type   text PRIMARY KEY,
+    -- Names the table's trigger and its function.
+    id            integer GENERATED ALWAYS AS IDENTITY,
+    -- No view, column list or WHEN clause may depend on the table's columns, or it would block changes to them.
+    relation      regclass NOT NULL,
+    search        boolean NOT NULL,
+    chronicle     boolean NOT NULL,
+    key_columns   text[] NOT NULL,
+    -- The only columns that are exported.
+    columns       text[] NOT NULL,
+    -- The others that were there, so that a new one shows as drift.
+    excluded      text[] NOT NULL,
+    tenant_column text,
+    -- Where search documents come from, if not from the row itself, and its exported columns.
+    query         text,
+    query_columns text[],
+    -- The index's `mappings`, as derived from the column types.
+    mapping       jsonb,
+    -- What holdfast.source_marks said when the index was last known to be told of every change.
+    marks         text[]
 );
+
+-- A row of `relation` is part of the documents of the rows of `parent` that it joins. The parent is the tracked table
+-- or an earlier relation.
+CREATE TABLE holdfast.tracked_relations (
+    entity_type   text NOT NULL REFERENCES holdfast.tracked_tables ON DELETE CASCADE,
+    place         integer NOT NULL,
+    relation      regclass NOT NULL,
+    join_column   text NOT NULL,
+    parent        regclass NOT NULL,
+    parent_column text NOT NULL,
+    PRIMARY KEY (entity_type, place)
+);
+
+-- At 0, changes are not captured for search. A sequence, because it reads the same from every snapshot.
+CREATE SEQUENCE holdfast.search_capture MINVALUE 0;
 
 CREATE FUNCTION holdfast.document_changed(
     entity_type text, entity_id text, correlation_id text, tenant text, bytes integer
@@ -27,14 +59,19 @@ CREATE FUNCTION holdfast.document_changed(
 DECLARE
     new_id bigint;
 BEGIN
-    IF EXISTS (SELECT FROM holdfast.search_sources AS source WHERE source.entity_type = document_changed.entity_type) THEN
+    entity_type := holdfast.checked_entity_type(entity_type);
+    entity_id := holdfast.checked_text('entity_id', entity_id);
+    correlation_id := holdfast.context('correlation_id', correlation_id);
+    IF EXISTS (SELECT FROM holdfast.tracked_tables AS t WHERE t.entity_type = document_changed.entity_type AND t.search) THEN
         PERFORM holdfast.refuse(format('entity_type %L comes from a tracked table; write to that table', entity_type));
     END IF;
-    INSERT INTO holdfast.search_outbox_live (event_type, entity_type, entity_id, correlation_id, tenant, payload_bytes)
-    VALUES (
-        'entity', holdfast.checked_entity_type(entity_type), holdfast.checked_text('entity_id', entity_id),
-        holdfast.context('correlation_id', correlation_id), tenant, bytes)
-    RETURNING id INTO new_id;
+    -- Whoever turns capture on again waits for the transactions that have an id by then.
+    PERFORM pg_current_xact_id();
+    IF pg_sequence_last_value('holdfast.search_capture') IS DISTINCT FROM 0 THEN
+        INSERT INTO holdfast.search_outbox_live (event_type, entity_type, entity_id, correlation_id, tenant, payload_bytes)
+        VALUES ('entity', entity_type, entity_id, correlation_id, tenant, bytes)
+        RETURNING id INTO new_id;
+    END IF;
     RETURN new_id;
 END
 $$;
@@ -73,38 +110,4 @@ BEGIN
 END
 $$;
 
--- The three functions below are all that search-worker knows of a source. Each raises an error when it cannot read
--- the source, because an empty answer means that the entities are gone.
-
--- The current documents of those of `ids` that exist, as JSON text on one line.
-CREATE FUNCTION holdfast.read_documents(of_type text, ids text[])
-RETURNS TABLE (entity_id text, document text) LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN QUERY
-    SELECT wanted.id, stored.document::text
-    FROM unnest(ids) AS wanted (id),
-        -- LIMIT keeps this a lookup per id, whatever the statistics say.
-        LATERAL (SELECT * FROM holdfast.documents AS d WHERE d.entity_type = of_type AND d.entity_id = wanted.id LIMIT 1)
-            AS stored;
-END
-$$;
-
--- Up to `most` ids in the source's own key order, following the id `after`, or from the start if that is null.
-CREATE FUNCTION holdfast.scan_entities(of_type text, after text, most integer)
-RETURNS SETOF text LANGUAGE plpgsql SET enable_sort = off AS $$
-BEGIN
-    RETURN QUERY
-    SELECT entity_id FROM holdfast.documents
-    WHERE entity_type = of_type AND entity_id > coalesce(after, '')
-    ORDER BY entity_id LIMIT most;
-END
-$$;
-
--- The entities whose documents include the rows of `relation` that have these keys. Stored documents include none.
-CREATE FUNCTION holdfast.related_entities(of_type text, relation text, keys text[])
-RETURNS SETOF text LANGUAGE sql AS 'SELECT NULL::text WHERE false';
-
-REVOKE ALL ON FUNCTION
-    holdfast.document_changed, holdfast.put_document, holdfast.delete_document,
-    holdfast.read_documents, holdfast.scan_entities, holdfast.related_entities
-FROM PUBLIC;
+REVOKE ALL ON FUNCTION holdfast.document_changed, holdfast.put_document, holdfast.delete_document FROM PUBLIC;

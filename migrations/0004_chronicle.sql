@@ -22,3 +22,24 @@ CREATE INDEX ON holdfast.chronicle_entries (entity_id, entity_type, occurred_at,
 CREATE INDEX ON holdfast.chronicle_entries (tenant, occurred_at, event_id) WHERE tenant IS NOT NULL;
 CREATE INDEX ON holdfast.chronicle_entries (actor, occurred_at, event_id) WHERE actor IS NOT NULL;
 CREATE INDEX ON holdfast.chronicle_entries (correlation_id) WHERE correlation_id IS NOT NULL;
+CREATE INDEX ON holdfast.chronicle_entries (recorded_at);
+
+-- The files that hold entries which retention has deleted.
+CREATE TABLE holdfast.chronicle_archives (
+    host       text NOT NULL,
+    path       text NOT NULL,
+    entries    bigint NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (host, path)
+);
+
+CREATE TABLE holdfast.erasures (
+    id             bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    erased_at      timestamptz NOT NULL DEFAULT now(),
+    -- entity, actor or tenant. Its name may be the very thing to erase, so only a SHA-256 of it is kept.
+    subject        text NOT NULL,
+    subject_digest bytea NOT NULL,
+    erased_by      text NOT NULL,
+    reason         text NOT NULL,
+    removed        jsonb NOT NULL
+);

@@ -1,3 +1,57 @@
 //! Projects a Postgres outbox into an audit timeline.
 
-fn main() {}
+mod api;
+mod archive;
+mod project;
+mod rules;
+mod settings;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use outbox_core::{Worker, WorkerSettings};
+use runtime::{DaemonArgs, Settings};
+
+use project::Chronicle;
+use rules::Rules;
+use settings::ChronicleSettings;
+
+/// Turns recorded events into an audit timeline, exactly once. With no command, runs the worker.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(flatten)]
+    daemon: DaemonArgs,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print the settings in force
+    CheckConfig,
+}
+
+fn main() -> ExitCode {
+    runtime::main(async {
+        let cli = Cli::parse();
+        let mut config = cli.daemon.load(ChronicleSettings::SECTION)?;
+        let worker = WorkerSettings::read(&mut config)?;
+        let settings: ChronicleSettings = config.section()?;
+        if let Some(Command::CheckConfig) = cli.command {
+            print!("{}", config.report());
+            return Ok(());
+        }
+
+        let worker = Worker::start("chronicle-worker", worker)?;
+        let db = worker.db().clone();
+        let daemon = worker.project(Chronicle { db: db.clone(), rules: Rules::new(&settings.rules)? })?;
+        // Slow readers must not take the connections that entries are written on.
+        let api = daemon.access(settings.listen).protect(api::routes(db.reserve(4)?));
+        if let Some((retention, folder)) = settings.retention.zip(settings.archive_path) {
+            archive::start(&daemon, db, *retention, folder);
+        }
+        daemon.listen(settings.listen, daemon.monitoring_routes().merge(api)).await?;
+        daemon.run().await
+    })
+}

@@ -1,3 +1,108 @@
-//! The operator's tool for every Holdfast daemon.
+//! The operator's tool for every Holdfast daemon. It reads stored state, and needs no daemon's address.
 
-fn main() {}
+mod control;
+mod dlq;
+mod erase;
+mod migrate;
+mod output;
+mod servers;
+mod timeline;
+mod trace;
+mod track;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use outbox_core::{Operator, QueueError};
+use runtime::ConfigArgs;
+
+use output::Output;
+use servers::Servers;
+
+/// Operates search-worker, chronicle-worker, scheduler and indexer
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(flatten)]
+    config: ConfigArgs,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Create or upgrade schema holdfast
+    Migrate(migrate::Args),
+    /// Feed search and the chronicle from a table. With no table, list what is tracked
+    Track(track::Args),
+    /// Remove a table's triggers
+    Untrack(track::UntrackArgs),
+    /// Read and change dead letters
+    #[command(subcommand)]
+    Dlq(dlq::Command),
+    /// Show what happened to one entity
+    Timeline(timeline::Args),
+    /// Show every event of one request, and where each has got to
+    Trace(trace::Args),
+    /// Remove every copy of an entity's, an actor's or a tenant's data
+    Erase(erase::Args),
+    /// Stop a projection's workers from claiming
+    Pause(control::Target),
+    /// End a pause
+    Resume(control::Target),
+    /// Limit the events per second of a projection's workers together
+    Throttle(control::ThrottleArgs),
+    /// Stop capturing changes for search, or start again and resync
+    Capture(control::CaptureArgs),
+    /// Print the settings in force
+    CheckConfig,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+/// What every change must say of itself.
+#[derive(clap::Args)]
+struct Signature {
+    /// Who makes the change
+    #[arg(long, value_name = "NAME")]
+    by: String,
+    /// Why
+    #[arg(long, value_name = "TEXT")]
+    reason: String,
+}
+
+impl Signature {
+    fn operator(&self) -> Result<Operator, QueueError> {
+        Operator::new(&self.by, &self.reason)
+    }
+}
+
+fn main() -> ExitCode {
+    runtime::main(async {
+        let cli = Cli::parse();
+        let servers = Servers::new(cli.config.load()?);
+        let output = match cli.command {
+            Command::Migrate(args) => migrate::run(&servers, args).await,
+            Command::Track(args) => track::track(&servers, args).await,
+            Command::Untrack(args) => track::untrack(&servers, args).await,
+            Command::Dlq(command) => dlq::run(&servers, command).await,
+            Command::Timeline(args) => timeline::run(&servers, args).await,
+            Command::Trace(args) => trace::run(&servers, args).await,
+            Command::Erase(args) => erase::run(&servers, args).await,
+            Command::Pause(target) => control::pause(&servers, target).await,
+            Command::Resume(target) => control::resume(&servers, target).await,
+            Command::Throttle(args) => control::throttle(&servers, args).await,
+            Command::Capture(args) => control::capture(&servers, args).await,
+            Command::CheckConfig => Output::text(servers.report()?),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "holdfast", &mut script);
+                Output::text(String::from_utf8(script)?)
+            }
+        };
+        output.map_err(output::unwrap_database_error)?.print(cli.json)
+    })
+}

@@ -57,6 +57,22 @@ impl Failure {
         }
     }
 
+    /// Whether it is a [rejection](Self::rejected).
+    pub fn is_rejection(&self) -> bool {
+        self.kind == Kind::Rejected
+    }
+
+    /// Whether it is a [block](Self::blocked).
+    pub fn is_block(&self) -> bool {
+        self.kind == Kind::Blocked
+    }
+
+    /// The same failure as an [outage](Self::outage), for one that no event can have caused.
+    #[must_use]
+    pub fn into_outage(self) -> Self {
+        Self { kind: Kind::Outage, ..self }
+    }
+
     fn new(kind: Kind, reason: Reason, message: impl fmt::Display) -> Self {
         Self { kind, reason, message: runtime::text::bounded(&message.to_string()) }
     }

@@ -8,7 +8,9 @@ mod error;
 mod executor;
 pub mod heartbeat;
 pub mod migrations;
+pub mod search;
 mod settings;
+pub mod timeline;
 mod tx;
 
 pub use db::Db;

@@ -53,6 +53,15 @@ pub async fn shortfall(tx: &mut Tx) -> sqlx::Result<Option<String>> {
         .then(|| format!("the database lacks {missing} of {} migrations; run `holdfast migrate`", ALL.len())))
 }
 
+/// For a command, which unlike a daemon does not wait: fails if the database cannot be reached or lacks a migration.
+pub async fn require(db: &Db) -> anyhow::Result<()> {
+    let checked = async { shortfall(&mut db.begin().await?).await }.await;
+    match checked.unwrap_or_else(|error| Some(crate::describe(&error))) {
+        Some(problem) => Err(anyhow::anyhow!(problem)),
+        None => Ok(()),
+    }
+}
+
 /// Applies what is missing, one transaction each, and returns it. Safe to run from several places at once.
 pub async fn apply(db: &Db) -> sqlx::Result<Vec<&'static Migration>> {
     let mut applied = Vec::new();

@@ -95,7 +95,7 @@ async fn deliver<P: Projection>(
             Err(failure) if failure.kind == Kind::Rejected => {
                 // A sink that rejects even its probe is misconfigured, which is no event's fault.
                 if piece.len() == 1 || piece.len() == events.len() {
-                    shared.probe().await.map_err(|probe| cut(Failure { kind: Kind::Outage, ..probe }))?;
+                    shared.probe().await.map_err(|probe| cut(probe.into_outage()))?;
                 }
                 match piece.split_at(piece.len() / 2) {
                     ([], [event]) => drop(outcomes.insert(event.id, Outcome::Failed(failure))),

@@ -119,6 +119,11 @@ impl Config {
         Ok(settings)
     }
 
+    /// Whether any layer sets something in the section, or tries to.
+    pub fn mentions<S: Settings>(&self) -> bool {
+        !self.entries::<S>(&layers::split(S::SECTION)).is_ok_and(|entries| entries.is_empty())
+    }
+
     /// What `check-config` prints: each key of the sections read so far, its value and where that came from.
     pub fn report(&self) -> String {
         self.in_force.iter().map(|(key, (value, origin))| format!("{key} = {value}  # {origin}\n")).collect()

@@ -1,0 +1,175 @@
+//! `holdfast dlq`: one habit for the dead letters of every queue.
+
+mod outbox;
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use outbox_core::dlq::Change;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::Signature;
+use crate::output::Output;
+use crate::servers::Servers;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List dead letters
+    List(Selection),
+    /// Show dead letters in full, with payload and history
+    Show(Selection),
+    /// Put dead letters back in their queue
+    Replay {
+        #[command(flatten)]
+        change: ChangeArgs,
+        /// Release this many per second
+        #[arg(long)]
+        rate: Option<f64>,
+        /// Follow them until each is done or has failed again, and exit 1 unless all are done
+        #[arg(long, conflicts_with = "dry_run")]
+        wait: bool,
+        /// How long to follow them
+        #[arg(long, value_name = "DURATION", default_value = "10min", requires = "wait")]
+        timeout: runtime::Seconds,
+    },
+    /// Move dead letters to the history
+    Drop(ChangeArgs),
+    /// Replace one dead letter's payload and replay it
+    Patch {
+        #[command(flatten)]
+        change: ChangeArgs,
+        #[command(flatten)]
+        payload: Payload,
+    },
+    /// List what operators have done to a queue, newest first
+    History {
+        /// search, chronicle, scheduler, or a projection of your own
+        queue: String,
+        /// The most rows to show
+        #[arg(long, default_value_t = 100)]
+        limit: u32,
+    },
+}
+
+/// A queue, and those of its dead letters that match every filter.
+#[derive(Debug, Clone, clap::Args, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Selection {
+    /// search, chronicle, scheduler, or a projection of your own
+    pub queue: String,
+    /// Only these
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    #[serde(default)]
+    ids: Vec<String>,
+    /// Only this entity type. For the scheduler: session, node or job
+    #[arg(long)]
+    entity_type: Option<String>,
+    /// Only this tenant's
+    #[arg(long)]
+    tenant: Option<String>,
+    /// Only those that failed for this reason
+    #[arg(long)]
+    error_reason: Option<String>,
+    /// Only those that failed in the last HOURS
+    #[arg(long, value_name = "HOURS", value_parser = parse_hours)]
+    since_hours: Option<f64>,
+    /// At most this many, oldest first [default: 1000]
+    #[arg(long, conflicts_with = "all")]
+    limit: Option<u32>,
+    /// With no limit
+    #[arg(long)]
+    #[serde(default)]
+    all: bool,
+}
+
+impl Selection {
+    fn limit(&self) -> Option<u32> {
+        (!self.all).then(|| self.limit.unwrap_or(1000))
+    }
+}
+
+fn parse_hours(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|hours: &f64| hours.is_finite() && *hours >= 0.).ok_or("expected a number, 0 or more")
+}
+
+#[derive(clap::Args)]
+pub struct ChangeArgs {
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    signature: Signature,
+    /// Show what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct Payload {
+    /// The new payload
+    #[arg(long, value_name = "JSON")]
+    payload: Option<String>,
+    /// A file that holds it
+    #[arg(long, value_name = "FILE")]
+    payload_file: Option<PathBuf>,
+}
+
+impl Payload {
+    fn read(self) -> anyhow::Result<Box<RawValue>> {
+        let text = match self.payload_file {
+            Some(path) => runtime::text::read_file(&path).with_context(|| format!("cannot read {}", path.display()))?,
+            None => self.payload.unwrap_or_default(),
+        };
+        serde_json::from_str(&text).context("the payload is not JSON")
+    }
+}
+
+/// What a change did, or would do.
+#[derive(Serialize)]
+pub struct Changed<Id> {
+    queue: String,
+    action: &'static str,
+    dry_run: bool,
+    count: usize,
+    ids: Vec<Id>,
+}
+
+impl<Id: Serialize + ToString> Changed<Id> {
+    fn new(args: &ChangeArgs, change: &Change, ids: Vec<Id>) -> Self {
+        let queue = args.selection.queue.clone();
+        Self { queue, action: change.action(), dry_run: args.dry_run, count: ids.len(), ids }
+    }
+
+    fn describe(&self, selection: &Selection) -> String {
+        const SHOWN: usize = 20;
+        let Self { queue, action, count, .. } = self;
+        let verb = match (self.dry_run, *action) {
+            (true, _) => &format!("Would {action}"),
+            (false, "replay") => "Replayed",
+            (false, "drop") => "Dropped",
+            (false, _) => "Patched",
+        };
+        let mut text = format!("{verb} {count} dead letter{} of {queue}", if *count == 1 { "" } else { "s" });
+        if *count > 0 {
+            let ids: Vec<_> = self.ids.iter().take(SHOWN).map(ToString::to_string).collect();
+            text += &format!(": {}{}", ids.join(","), if *count > SHOWN { ",…" } else { "" });
+        }
+        if selection.limit.is_none() && selection.limit() == Some(*count as u32) {
+            text += "\nThat is the default --limit. There may be more: add --all.";
+        }
+        text + "\n"
+    }
+}
+
+pub async fn run(servers: &Servers, command: Command) -> anyhow::Result<Output> {
+    let (args, change, wait) = match command {
+        Command::List(selection) => return outbox::list(servers, &selection).await,
+        Command::Show(selection) => return outbox::show(servers, &selection).await,
+        Command::History { queue, limit } => return outbox::history(servers, &queue, limit).await,
+        Command::Replay { change, rate, wait, timeout } => (change, Change::Replay { rate }, wait.then_some(*timeout)),
+        Command::Drop(change) => (change, Change::Drop, None),
+        Command::Patch { change, payload } => (change, Change::Patch(payload.read()?), None),
+    };
+    outbox::change(servers, &args, &change, wait).await
+}

@@ -1,0 +1,44 @@
+//! The servers that commands use. Each is needed only by the commands that ask for it.
+
+use std::sync::Mutex;
+
+use runtime::{Config, ConfigError, Settings, lock};
+use store::{DatabaseSettings, Db};
+
+pub struct Servers {
+    config: Mutex<Config>,
+}
+
+impl Servers {
+    pub fn new(config: Config) -> Self {
+        Self { config: Mutex::new(config) }
+    }
+
+    pub fn settings<S: Settings>(&self) -> Result<S, ConfigError> {
+        lock(&self.config).section()
+    }
+
+    /// Whether anything in the section `S` has been set.
+    pub fn is_configured<S: Settings>(&self) -> bool {
+        lock(&self.config).mentions::<S>()
+    }
+
+    /// Postgres, in whatever state its schema is.
+    pub fn unchecked_db(&self) -> anyhow::Result<Db> {
+        Ok(Db::new(&self.settings::<DatabaseSettings>()?)?)
+    }
+
+    /// Postgres, with a current schema.
+    pub async fn db(&self) -> anyhow::Result<Db> {
+        let db = self.unchecked_db()?;
+        store::migrations::require(&db).await.map(|()| db)
+    }
+
+    pub fn report(&self) -> Result<String, ConfigError> {
+        if self.is_configured::<DatabaseSettings>() {
+            self.settings::<DatabaseSettings>()?;
+        }
+        self.settings::<outbox_core::OutboxSettings>()?;
+        Ok(lock(&self.config).report())
+    }
+}

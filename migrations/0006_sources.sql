@@ -1,0 +1,237 @@
+-- How search-worker reads a source. A function that cannot read it raises an error, because an empty answer means
+-- that the entities are gone.
+
+CREATE FUNCTION holdfast.columns_of(relation regclass)
+RETURNS TABLE (name text, type oid, place integer) LANGUAGE sql STABLE AS $$
+    SELECT attname::text COLLATE "default", atttypid, attnum FROM pg_attribute
+    WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+$$;
+
+-- Those of `names` that the relation still has.
+CREATE FUNCTION holdfast.present(relation regclass, names text[]) RETURNS text[] LANGUAGE sql STABLE
+RETURN ARRAY(SELECT name FROM holdfast.columns_of(relation) WHERE name = ANY (names));
+
+-- The columns of the primary key, or else of the oldest unique index that could be one.
+CREATE FUNCTION holdfast.key_of(relation regclass) RETURNS text[] LANGUAGE sql STABLE AS $$
+    SELECT array_agg(attname::text ORDER BY key.place)
+    FROM pg_index, unnest(indkey[:indnkeyatts - 1]) WITH ORDINALITY AS key (attnum, place)
+        LEFT JOIN pg_attribute ON attrelid = relation AND pg_attribute.attnum = key.attnum
+    WHERE indrelid = relation AND indisunique AND indisvalid AND indpred IS NULL
+    GROUP BY indexrelid, indisprimary HAVING bool_and(coalesce(attnotnull, false))
+    ORDER BY indisprimary DESC, indexrelid LIMIT 1
+$$;
+
+-- The tracked key, following a renamed column.
+CREATE FUNCTION holdfast.current_key(tracked holdfast.tracked_tables) RETURNS text[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    key text[] := tracked.key_columns;
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_class WHERE oid = tracked.relation) THEN
+        RAISE undefined_table USING MESSAGE = format('the table behind %s was dropped', tracked.entity_type);
+    ELSIF NOT holdfast.present(tracked.relation, key) @> key THEN
+        key := holdfast.key_of(tracked.relation);
+    END IF;
+    IF cardinality(key) IS DISTINCT FROM cardinality(tracked.key_columns) THEN
+        RAISE undefined_column USING MESSAGE = format('%s has lost its key; run holdfast track again', tracked.relation);
+    END IF;
+    RETURN key;
+END
+$$;
+
+-- SQL for the list of the columns `names` of the row `alias`, each followed by `suffix`.
+CREATE FUNCTION holdfast.list_sql(alias text, names text[], suffix text DEFAULT '') RETURNS text LANGUAGE sql IMMUTABLE
+RETURN array_to_string(ARRAY(SELECT format('%s.%I%s', alias, name, suffix) FROM unnest(names) AS name), ', ');
+
+-- SQL for the entity id of the row `alias`: the key as text, or for several columns a JSON array of their texts.
+CREATE FUNCTION holdfast.id_sql(alias text, key text[]) RETURNS text LANGUAGE sql IMMUTABLE
+RETURN format(
+    CASE cardinality(key) WHEN 1 THEN '%s' ELSE 'to_json(ARRAY[%s])::text' END, holdfast.list_sql(alias, key, '::text'));
+
+-- The reverse: SQL for the list of key values in the entity id that the SQL `id` gives.
+CREATE FUNCTION holdfast.key_sql(id text, relation regclass, key text[]) RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF NOT holdfast.present(relation, key) @> key THEN
+        RAISE undefined_column USING MESSAGE = format('%s has no column %s', relation, array_to_string(key, ', '));
+    END IF;
+    RETURN (
+        SELECT string_agg(
+            format(CASE cardinality(key) WHEN 1 THEN '%1$s::%3$s' ELSE '(%s::json ->> %s)::%s' END,
+                id, wanted.place - 1, format_type(type, -1)),
+            ', ' ORDER BY wanted.place)
+        FROM unnest(key) WITH ORDINALITY AS wanted (name, place) JOIN holdfast.columns_of(relation) USING (name));
+END
+$$;
+
+-- Those of `ids` that a row could have. A document that someone else put in the index may have any id.
+CREATE FUNCTION holdfast.possible_ids(ids text[], relation regclass, key text[]) RETURNS text[] LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('SELECT count(ROW(%s)) FROM unnest($1) AS id', holdfast.key_sql('id', relation, key)) USING ids;
+    RETURN ids;
+EXCEPTION WHEN data_exception OR integrity_constraint_violation THEN
+    RETURN CASE WHEN cardinality(ids) = 1 THEN '{}' ELSE
+        holdfast.possible_ids(ids[:cardinality(ids) / 2], relation, key)
+            || holdfast.possible_ids(ids[cardinality(ids) / 2 + 1:], relation, key)
+    END;
+END
+$$;
+
+-- The current documents of those of `ids` that exist, as JSON text on one line.
+CREATE FUNCTION holdfast.read_documents(of_type text, ids text[])
+RETURNS TABLE (entity_id text, document text) LANGUAGE plpgsql AS $$
+DECLARE
+    tracked holdfast.tracked_tables;
+    key     text[];
+BEGIN
+    SELECT * INTO tracked FROM holdfast.tracked_tables WHERE entity_type = of_type AND search;
+    -- In both queries LIMIT keeps it a lookup per id, whatever the statistics say.
+    IF NOT FOUND THEN
+        RETURN QUERY
+        SELECT wanted.id, stored.document::text FROM unnest(ids) AS wanted (id), LATERAL (
+            SELECT * FROM holdfast.documents AS d WHERE d.entity_type = of_type AND d.entity_id = wanted.id LIMIT 1
+        ) AS stored;
+        RETURN;
+    END IF;
+
+    key := holdfast.current_key(tracked);
+    -- Equal keys can differ as text, as 1.0 and 1.00 do. Only the row's own spelling names it.
+    RETURN QUERY EXECUTE format(
+        'SELECT wanted.id, to_jsonb(found.*)::text FROM unnest($1) AS wanted (id), LATERAL (
+             SELECT %s FROM %s AS source WHERE (%s) = (%s) AND %s = wanted.id COLLATE "C" LIMIT 1
+         ) AS found',
+        holdfast.list_sql('source', coalesce(tracked.query_columns, holdfast.present(tracked.relation, tracked.columns))),
+        coalesce('(' || tracked.query || ')', tracked.relation::text),
+        holdfast.list_sql('source', CASE WHEN tracked.query IS NULL THEN key ELSE tracked.key_columns END),
+        holdfast.key_sql('wanted.id', tracked.relation, key),
+        holdfast.id_sql('source', CASE WHEN tracked.query IS NULL THEN key ELSE tracked.key_columns END))
+    USING holdfast.possible_ids(ids, tracked.relation, key);
+END
+$$;
+
+-- Up to `most` ids in the source's own key order, following the id `after`, or from the start if that is null.
+CREATE FUNCTION holdfast.scan_entities(of_type text, after text, most integer)
+RETURNS SETOF text LANGUAGE plpgsql SET enable_sort = off AS $$
+DECLARE
+    tracked holdfast.tracked_tables;
+    key     text[];
+BEGIN
+    SELECT * INTO tracked FROM holdfast.tracked_tables WHERE entity_type = of_type AND search;
+    IF NOT FOUND THEN
+        RETURN QUERY
+        SELECT entity_id FROM holdfast.documents
+        WHERE entity_type = of_type AND entity_id > coalesce(after, '') ORDER BY entity_id LIMIT most;
+        RETURN;
+    END IF;
+
+    key := holdfast.current_key(tracked);
+    RETURN QUERY EXECUTE format(
+        'SELECT %1$s FROM %2$s AS source WHERE $1 IS NULL OR (%3$s) > (%4$s) ORDER BY %3$s LIMIT $2',
+        holdfast.id_sql('source', key), tracked.relation, holdfast.list_sql('source', key),
+        holdfast.key_sql('$1', tracked.relation, key))
+    USING (holdfast.possible_ids(ARRAY[after], tracked.relation, key))[1], most;
+END
+$$;
+
+-- Up to `most` of the entities whose documents include the rows of a related table with these join values.
+CREATE FUNCTION holdfast.related_entities(of_type text, relation_place integer, keys text[], most integer)
+RETURNS SETOF text LANGUAGE plpgsql AS $$
+DECLARE
+    tracked holdfast.tracked_tables;
+    link    holdfast.tracked_relations;
+    onward  holdfast.tracked_relations;
+    joining text;
+BEGIN
+    SELECT * INTO tracked FROM holdfast.tracked_tables WHERE entity_type = of_type;
+    SELECT * INTO link FROM holdfast.tracked_relations WHERE entity_type = of_type AND place = relation_place;
+    -- The relations were changed since the event was written, and that resynced the type.
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+
+    keys := holdfast.possible_ids(keys, link.parent, ARRAY[link.parent_column]);
+    joining := format(
+        'SELECT %s FROM unnest($1) AS key', holdfast.key_sql('key', link.parent, ARRAY[link.parent_column]));
+    WHILE link.parent <> tracked.relation LOOP
+        SELECT * INTO STRICT onward FROM holdfast.tracked_relations
+        WHERE entity_type = of_type AND relation = link.parent AND place < link.place ORDER BY place DESC LIMIT 1;
+        joining := format('SELECT step.%I FROM %s AS step WHERE step.%I = ANY (ARRAY(%s))',
+            onward.join_column, link.parent, link.parent_column, joining);
+        link := onward;
+    END LOOP;
+    RETURN QUERY EXECUTE format('SELECT %s FROM %s AS source WHERE source.%I = ANY (ARRAY(%s)) LIMIT $2',
+        holdfast.id_sql('source', holdfast.current_key(tracked)), tracked.relation, link.parent_column, joining)
+    USING keys, most;
+END
+$$;
+
+-- Makes a function spell values the same whatever the session's settings are.
+CREATE FUNCTION holdfast.fix_encoding(function regproc) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format($ddl$
+        ALTER FUNCTION %s SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres'
+            SET extra_float_digits = 1 SET bytea_output = 'hex'
+    $ddl$, function);
+END
+$$;
+
+DO $$
+DECLARE
+    reader regproc;
+BEGIN
+    FOREACH reader IN ARRAY '{holdfast.read_documents, holdfast.scan_entities, holdfast.related_entities}'::regproc[] LOOP
+        PERFORM holdfast.fix_encoding(reader);
+        -- Row-level security then raises an error where it would hide rows. A locked table holds up other types briefly.
+        EXECUTE format($ddl$ALTER FUNCTION %s SET row_security = off SET lock_timeout = '2s'$ddl$, reader);
+    END LOOP;
+END
+$$;
+
+-- A table and its partitions. Unlike pg_partition_tree it takes no locks.
+CREATE FUNCTION holdfast.family_of(relation regclass) RETURNS SETOF regclass LANGUAGE sql STABLE AS $$
+    WITH RECURSIVE family (member) AS (
+        SELECT relation::oid UNION SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = member
+    )
+    SELECT member::regclass FROM family
+$$;
+
+-- Facts about a tracked source that change when its rows may have changed with no row trigger firing: a truncated,
+-- rewritten, attached or dropped table or partition, a changed column, a trigger that was disabled, a restore.
+CREATE FUNCTION holdfast.source_marks(tracked holdfast.tracked_tables)
+RETURNS TABLE (mark text, member regclass) LANGUAGE sql STABLE AS $$
+    WITH members AS (
+        SELECT holdfast.family_of(relation) AS member FROM (
+            SELECT tracked.relation
+            UNION SELECT relation FROM holdfast.tracked_relations WHERE entity_type = tracked.entity_type
+        ) AS tables
+    )
+    SELECT 'file ' || relfilenode, member FROM members JOIN pg_class ON oid = member WHERE relkind = 'r'
+    UNION ALL
+    SELECT format('trigger %s %s', pg_trigger.oid, pg_trigger.xmin), member FROM members JOIN pg_trigger ON tgrelid = member
+    WHERE tgname ~ format('^holdfast_%s(_[0-9]+)?$', tracked.id)
+    UNION ALL
+    SELECT format('column %s %s %s', place, type, name), tracked.relation FROM holdfast.columns_of(tracked.relation)
+    WHERE name = ANY (tracked.columns)
+$$;
+
+-- Resyncs the tracked types whose marks have changed, and returns them. A new, empty partition changes no document.
+CREATE FUNCTION holdfast.notice_source_changes() RETURNS SETOF text LANGUAGE plpgsql SET lock_timeout = '2s' AS $$
+DECLARE
+    tracked holdfast.tracked_tables;
+    current text[];
+BEGIN
+    FOR tracked IN SELECT * FROM holdfast.tracked_tables WHERE search ORDER BY id LOOP
+        current := ARRAY(SELECT mark FROM holdfast.source_marks(tracked) ORDER BY 1);
+        CONTINUE WHEN current = tracked.marks;
+        UPDATE holdfast.tracked_tables SET marks = current
+        WHERE entity_type = tracked.entity_type AND marks IS NOT DISTINCT FROM tracked.marks;
+        IF FOUND AND (NOT current @> tracked.marks OR EXISTS (
+            SELECT FROM holdfast.source_marks(tracked)
+            WHERE CASE WHEN mark <> ALL (tracked.marks) THEN mark LIKE 'column %' OR pg_relation_size(member) > 0 END
+        )) THEN
+            PERFORM holdfast.resync_search(tracked.entity_type);
+            RETURN NEXT tracked.entity_type;
+        END IF;
+    END LOOP;
+END
+$$;
+
+REVOKE ALL ON FUNCTION holdfast.fix_encoding FROM PUBLIC;
