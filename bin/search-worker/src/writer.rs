@@ -187,7 +187,7 @@ impl Writer {
                 (Verdict::Failed(failure), Some(index)) if failure.is_rejection() => drop(refusing.insert(index)),
                 // A retry comes before a dead letter, since another index still needs the write.
                 (Verdict::Failed(failure), _) if failure.is_rejection() => {
-                    drop(unwritten.failed.entry(key).or_insert(failure))
+                    unwritten.failed.entry(key).or_insert(failure);
                 }
                 (Verdict::Failed(failure), _) => drop(unwritten.failed.insert(key, failure)),
             }

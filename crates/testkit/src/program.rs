@@ -40,6 +40,11 @@ impl Program {
         Self { path: path.into(), args: Vec::new(), env: inherited.collect(), stdin: Vec::new(), user: None }
     }
 
+    /// Where the executable is.
+    pub fn path(&self) -> &std::path::Path {
+        &self.path
+    }
+
     pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
         self.args([arg])
     }

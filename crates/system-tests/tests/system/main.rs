@@ -1,1 +1,11 @@
 //! The programs as processes, on real servers. One module per area, and one binary so that it is linked once.
+
+// A helper that cannot go on should fail its test as the test itself would.
+#![expect(clippy::unwrap_used)]
+
+mod chronicle;
+mod daemon;
+mod outbox;
+mod search;
+mod site;
+mod track;

@@ -1,1 +1,0 @@
-//! Tests of the programs as processes, on real servers.

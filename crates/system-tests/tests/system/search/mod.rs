@@ -1,0 +1,4 @@
+mod bad_events;
+mod outages;
+mod rebuild;
+mod verify;

@@ -1,0 +1,124 @@
+//! Tracking, and what happens to a table afterwards.
+
+use serde_json::json;
+use sqlx::{AssertSqlSafe, Executor};
+
+use super::{await_rows, track};
+use crate::site::{Site, assert_has};
+
+#[tokio::test]
+async fn no_change_to_a_column_is_refused_or_breaks_a_write_or_exports_a_secret() {
+    let site = Site::new().await;
+    let schema = "CREATE TABLE orgs (id int PRIMARY KEY);
+                  CREATE TABLE books (id int PRIMARY KEY, org int, title text, pages int, secret text)";
+    site.db.execute(schema).await;
+    let flags = [
+        "--search",
+        "--chronicle",
+        "--tenant-column",
+        "org",
+        "--exclude",
+        "secret",
+        "--related",
+        "orgs.id = books.org",
+    ];
+    track(&site, &[&["books"][..], &flags].concat()).await;
+    let _workers = (site.start("search-worker").await, site.start("chronicle-worker").await);
+
+    // One session throughout, which keeps its plans from before each change.
+    let mut session = site.db.connect().await;
+    let changes = [
+        "books ADD COLUMN token text DEFAULT 'canary'",
+        "books RENAME secret TO hidden",
+        "books ALTER hidden SET DEFAULT 'canary'",
+        "books ALTER id TYPE bigint",
+        "books ALTER pages TYPE numeric",
+        "books DROP COLUMN pages",
+        "books RENAME title TO name",
+        "orgs RENAME id TO org_id",
+        "books DROP COLUMN org",
+        "books RENAME id TO book_id",
+        "books RENAME TO volumes; ALTER TABLE volumes RENAME TO books",
+    ];
+    for (n, change) in (1..).zip(changes) {
+        let write = format!("ALTER TABLE {change}; INSERT INTO books VALUES ({n}); INSERT INTO orgs VALUES ({n})");
+        session.execute(AssertSqlSafe(write)).await.unwrap_or_else(|error| panic!("{change}: {error}"));
+    }
+    site.await_count("holdfast.chronicle_entries WHERE entity_id = event_id::text", changes.len() as i64).await;
+    site.await_index_of("books", "SELECT book_id, '{}'::jsonb FROM books").await;
+    let drift = site.holdfast(&["track", "--check"]).await;
+    assert_eq!(drift.code, 1);
+    assert_has(&drift.stdout, "column token is new or renamed, and is not exported");
+    assert_has(&drift.stdout, "column title is gone or renamed");
+
+    session
+        .execute("ALTER TABLE books DROP COLUMN book_id; UPDATE books SET name = 'x'; DELETE FROM books")
+        .await
+        .unwrap();
+    assert!(!site.db.tool("pg_dump").args(["--schema", "holdfast"]).run().await.success().contains("canary"));
+    session.execute("DROP TABLE books").await.unwrap();
+    site.holdfast(&["untrack", "books"]).await.success();
+}
+
+#[tokio::test]
+async fn tracking_again_repairs_drift_and_exports_nothing_new() {
+    let site = Site::new().await;
+    let schema = "CREATE TABLE logs (id int PRIMARY KEY, line text) PARTITION BY RANGE (id);
+                  CREATE TABLE logs_1 PARTITION OF logs FOR VALUES FROM (0) TO (10)";
+    site.db.execute(schema).await;
+    let sql = site.holdfast(&["track", "logs", "--search", "--chronicle", "--sql"]).await.success();
+    assert_eq!(site.holdfast(&["track", "--json"]).await.json(), json!([]));
+    site.db.execute(&sql).await;
+    let _worker = site.start("search-worker").await;
+    site.drained("search").await;
+    let events = site.count("holdfast.search_outbox_events").await;
+    track(&site, &["logs", "--search"]).await;
+    assert_eq!(site.count("holdfast.search_outbox_events").await, events);
+
+    let drift = "ALTER TABLE logs ADD secret text; ALTER TABLE logs_1 DISABLE TRIGGER USER; INSERT INTO logs VALUES (1, 'a', 's');
+                 CREATE TABLE logs_2 PARTITION OF logs FOR VALUES FROM (10) TO (20)";
+    site.db.execute(drift).await;
+    let report = site.holdfast(&["track", "--check"]).await.stdout;
+    assert_has(&report, "trigger holdfast_1 on logs_1 is missing or disabled");
+    assert_has(&report, "the TRUNCATE trigger on logs_2 is missing");
+    track(&site, &["logs"]).await;
+    track(&site, &["--check"]).await;
+    site.db.execute("INSERT INTO logs VALUES (2, 'b', 's')").await;
+    await_rows(&site, "logs", "logs", "id").await;
+
+    let indexed = site.documents("logs").await;
+    site.holdfast(&["untrack", "public.logs"]).await.success();
+    assert_eq!(site.count("pg_trigger WHERE tgname LIKE 'holdfast%'").await, 0);
+    site.db.execute("DELETE FROM logs; INSERT INTO holdfast.search_rechecks VALUES ('logs', '1', now())").await;
+    site.await_some("holdfast.search_outbox_events WHERE event_type = 'holdfast.recheck' AND status = 'done'").await;
+    assert_eq!(site.documents("logs").await, indexed);
+}
+
+#[tokio::test]
+async fn a_table_that_cannot_be_tracked_is_refused_with_the_reason() {
+    let site = Site::new().await;
+    let schema = r#"CREATE TABLE books (id int PRIMARY KEY); CREATE TABLE heap (id int UNIQUE); CREATE VIEW shown AS TABLE books;
+                    CREATE TABLE "Books" (id int PRIMARY KEY, title text); CREATE TABLE busy (id int PRIMARY KEY)"#;
+    site.db.execute(schema).await;
+    site.put_books(1, 1).await;
+    track(&site, &["books", "--search"]).await;
+    let _writer = site.open_transaction("INSERT INTO busy VALUES (1)").await;
+    for (args, cause) in [
+        (&["heap"][..], "has no primary key"),
+        (&["shown"], "is not a table"),
+        (&["nowhere"], "does not exist"),
+        (&["busy"], "the table is busy"),
+        (&[r#""Books""#], "choose an entity type with --as"),
+        (&[r#""Books""#, "--as", "books"], "is taken by books"),
+        (&[r#""Books""#, "--as", "book"], "has documents from put_document"),
+        (&["books", "--exclude", "id"], "cannot be excluded"),
+        (&["books", "--exclude", "secert"], "has no column secert"),
+        (&["books", "--query", "SELECT 1 AS one"], "must return the key: id"),
+        (&["books", "--related", "heap.id = busy.id"], "the right side must be books"),
+        (&["books", "--related", "heap.di = books.id"], "there is no column heap.di"),
+    ] {
+        assert_has(&site.holdfast(&[&["track", "--search"], args].concat()).await.failure(), cause);
+    }
+    assert_eq!(site.count("holdfast.tracked_tables").await, 1);
+    assert_has(&site.refusal("SELECT holdfast.put_document('books', '1', '{}')").await, "comes from a tracked table");
+}
