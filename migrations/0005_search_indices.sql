@@ -36,7 +36,9 @@ CREATE TABLE holdfast.search_rechecks (
 );
 CREATE INDEX ON holdfast.search_rechecks (due_at);
 
-CREATE SEQUENCE holdfast.search_versions CACHE 1;
+-- Spaced, because an edit made straight in the index raises the document's version by one, and must not tie with the
+-- write that repairs it.
+CREATE SEQUENCE holdfast.search_versions INCREMENT BY 1000 CACHE 1;
 
 -- Always empty. A commit waits for the disk only if its transaction wrote, and without that a crash could hand a
 -- version out twice.

@@ -111,11 +111,7 @@ async fn step(writer: &Writer, mut progress: Progress, next: &mut Successors<'_>
     if known.iter().any(|index| index.role == Role::Released) {
         return Ok(());
     }
-    // A write that read its row before the resync began could land after the search for extra documents.
-    let sql =
-        "SELECT now(), coalesce(pg_snapshot_xmin(pg_current_snapshot())::text::bigint < $1, false) OR ($2 AND EXISTS (
-                   SELECT FROM holdfast.search_outbox_live
-                   WHERE status = 'processing' AND processing_started_at < $3 AND entity_type = $4))";
+    let sql = include_str!("must_wait.sql");
     let check = sqlx::query_as(sql).bind(progress.after_xid).bind(progress.source_done).bind(progress.began);
     let (now, must_wait): (DateTime<Utc>, bool) = check.bind(entity_type).fetch_one(db).await?;
 

@@ -88,7 +88,8 @@ impl Writer {
         let Some(parts) = body.as_object_mut() else {
             return Err(Failure::blocked(Reason::Deterministic, "the stored definition is not a JSON object"));
         };
-        parts.extend(alias.map(|alias| ("aliases".to_owned(), json!({ alias: {} }))));
+        // An alias takes one write index, so the server refuses the create of a worker that has lost its lock.
+        parts.extend(alias.map(|alias| ("aliases".to_owned(), json!({ alias: {"is_write_index": true} }))));
         let index = self.server.create(&self.settings.new_index_name(entity_type), body).await?;
         self.server.remember_deletes(&index.name, *self.settings.gc_deletes).await?;
         Ok(index)

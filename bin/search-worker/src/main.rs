@@ -66,9 +66,11 @@ fn main() -> ExitCode {
             let worker = Worker::start("search-worker", worker)?;
             let writer = Arc::new(Writer::new(worker.db().clone(), server, search));
             let daemon = worker.project(Search(writer.clone()))?;
-            watch::start(&daemon, writer, lease);
+            watch::start(&daemon, writer.clone(), lease);
             daemon.listen(listen, daemon.monitoring_routes()).await?;
-            return daemon.run().await.map(|()| ExitCode::SUCCESS);
+            daemon.run().await?;
+            writer.mark_before_exit().await;
+            return Ok(ExitCode::SUCCESS);
         };
         let writer = Writer::new(Db::new(&worker.database)?, server, search);
         match command {

@@ -7,7 +7,7 @@ use outbox_core::Failure;
 use store::Db;
 
 /// How far past the highest known number the sequence is moved, to clear those that other workers drew.
-const LEAP: i64 = 1_000_000;
+const LEAP: i64 = 1_000_000_000;
 
 #[derive(Default)]
 pub struct Versions {

@@ -129,6 +129,13 @@ impl Writer {
         }
     }
 
+    /// Covers the writes since the last probe, which a restore while no worker runs would otherwise hide.
+    pub async fn mark_before_exit(&self) {
+        if !matches!(tokio::time::timeout(Duration::from_secs(2), self.mark()).await, Ok(Ok(()))) {
+            tracing::warn!("cannot record the last version; after a restore, run `search-worker verify --repair`");
+        }
+    }
+
     async fn draw(&self) -> Result<i64, Failure> {
         let read_marker = async || {
             match self.server.version(&self.settings.state_index(), MARKER).await? {

@@ -53,7 +53,8 @@ impl Server {
     /// Moves `alias` to the index `to` in one step.
     pub async fn point(&self, alias: &str, from: Option<&str>, to: &str) -> Result<(), Failure> {
         let remove = from.map(|from| json!({"remove": {"index": from, "alias": alias}}));
-        let actions: Vec<_> = remove.into_iter().chain([json!({"add": {"index": to, "alias": alias}})]).collect();
+        let add = json!({"add": {"index": to, "alias": alias, "is_write_index": true}});
+        let actions: Vec<_> = remove.into_iter().chain([add]).collect();
         self.send(Method::Post, "/_aliases", &[], Some(json!({ "actions": actions }))).await?.parse::<Value>().map(drop)
     }
 

@@ -31,12 +31,14 @@ async fn rules_check_fields_and_write_summaries() {
 async fn a_locked_or_forbidden_timeline_is_an_outage() {
     let site = Site::new().await;
     let worker = site.program("chronicle-worker").env("HOLDFAST_DATABASE__TIMEOUT", "2").start().await;
-    let lock = site.open_transaction("LOCK holdfast.chronicle_entries").await;
+    let mut lock = site.open_transaction("LOCK holdfast.chronicle_entries").await;
     site.db.execute("SELECT holdfast.record_event('e', 'book', '1')").await;
     await_metric(&worker, "outbox_retry_scheduled_total", &[], |retries| retries > 3.).await;
     await_cause(&worker, "sink", "lock timeout").await;
-    site.db.execute("REVOKE INSERT ON holdfast.chronicle_entries FROM CURRENT_USER").await;
-    drop(lock);
+    sqlx::raw_sql("REVOKE INSERT ON holdfast.chronicle_entries FROM CURRENT_USER; COMMIT")
+        .execute(&mut lock)
+        .await
+        .unwrap();
     await_cause(&worker, "sink", "permission denied").await;
     site.db.execute("GRANT INSERT ON holdfast.chronicle_entries TO CURRENT_USER").await;
     site.await_count("holdfast.chronicle_outbox_events WHERE status = 'done' AND attempts = 0", 1).await;
@@ -51,7 +53,8 @@ async fn the_api_filters_and_pages_without_gaps_or_repeats() {
     site.db.execute(&format!("SELECT {record} FROM generate_series(1, 60) AS n")).await;
     site.drained("chronicle").await;
 
-    let filters: [(&str, fn(&i64) -> bool); 5] = [
+    type Matches = fn(&i64) -> bool;
+    let filters: [(&str, Matches); 5] = [
         ("", |_| true),
         ("entity_type=book&entity_id=1", |n| n % 3 == 1),
         ("tenant=t1&event_type=e1&actor=a2", |n| n % 4 == 1 && n % 5 == 2),

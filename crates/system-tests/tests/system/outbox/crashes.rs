@@ -134,3 +134,31 @@ async fn a_slow_delivery_keeps_its_lease_and_sigterm_hands_it_back() {
         1
     );
 }
+
+#[tokio::test]
+async fn an_index_that_is_created_late_cannot_take_a_share_of_the_alias() {
+    let site = Site::new().await;
+    let (held, mut creates) = tokio::sync::mpsc::unbounded_channel();
+    let holding = HttpProxy::start(site.search.url(), move |request| {
+        let held = held.clone();
+        async move {
+            if !request.text().contains("aliases") {
+                return request.forward().await;
+            }
+            held.send(request).ok();
+            std::future::pending().await
+        }
+    })
+    .await;
+    site.put_books(1, 1).await;
+    let first = site.program("search-worker").env("ELASTICSEARCH_URL", holding.url()).start().await;
+    let late = testkit::within("the create", creates.recv()).await.unwrap();
+    first.kill();
+    let _second = site.program("search-worker").start().await;
+    eventually("the alias", async || site.count("holdfast.search_indices").await, |indices| *indices == 1).await;
+
+    assert_ne!(late.forward().await.status, 200);
+    site.put_books(2, 2).await;
+    site.db.execute("UPDATE holdfast.search_outbox_live SET lease_until = now() WHERE status = 'processing'").await;
+    site.await_stored("book").await;
+}

@@ -27,6 +27,11 @@ async fn an_event_that_hangs_its_request_ends_as_the_only_dead_letter() {
         if request.text().contains(r#"{"n": 37}"#) { std::future::pending().await } else { request.forward().await }
     })
     .await;
+    // Creating the index can take longer than the short timeout below.
+    let patient = site.start("search-worker").await;
+    site.put_books(1, 1).await;
+    site.await_stored("book").await;
+    patient.terminate().await;
     site.put_books(1, 100).await;
     let settings = [("ELASTICSEARCH_URL", hanging.url()), ("HOLDFAST_ELASTICSEARCH__TIMEOUT", "2")];
     let _worker = site.program("search-worker").envs(settings).start().await;
