@@ -7,6 +7,7 @@ mod migrate;
 mod output;
 mod servers;
 mod timeline;
+mod token;
 mod trace;
 mod track;
 
@@ -57,6 +58,8 @@ enum Command {
     Throttle(control::ThrottleArgs),
     /// Stop capturing changes for search, or start again and resync
     Capture(control::CaptureArgs),
+    /// Make a token with which a session or a node connects to the scheduler
+    Token(token::Args),
     /// Print the settings in force
     CheckConfig,
     /// Print a shell's completion script
@@ -96,6 +99,7 @@ fn main() -> ExitCode {
             Command::Resume(target) => control::resume(&servers, target).await,
             Command::Throttle(args) => control::throttle(&servers, args).await,
             Command::Capture(args) => control::capture(&servers, args).await,
+            Command::Token(args) => token::run(&servers, &args),
             Command::CheckConfig => Output::text(servers.report()?),
             Command::Completions { shell } => {
                 let mut script = Vec::new();

@@ -1,9 +1,11 @@
 //! The servers that commands use. Each is needed only by the commands that ask for it.
 
+use std::str::FromStr;
 use std::sync::Mutex;
 
 use runtime::{Config, ConfigError, Settings, lock};
 use store::{DatabaseSettings, Db};
+use streams_core::{InstanceId, RedisSettings, StreamSettings, Streams};
 
 pub struct Servers {
     config: Mutex<Config>,
@@ -34,11 +36,19 @@ impl Servers {
         store::migrations::require(&db).await.map(|()| db)
     }
 
+    /// The scheduler's Redis.
+    pub fn streams(&self) -> anyhow::Result<Streams> {
+        let name = InstanceId::from_str("holdfast").map_err(anyhow::Error::msg)?;
+        Ok(Streams::new(self.settings()?, self.settings()?, name))
+    }
+
     pub fn report(&self) -> Result<String, ConfigError> {
         if self.is_configured::<DatabaseSettings>() {
             self.settings::<DatabaseSettings>()?;
         }
         self.settings::<outbox_core::OutboxSettings>()?;
+        self.settings::<RedisSettings>()?;
+        self.settings::<StreamSettings>()?;
         Ok(lock(&self.config).report())
     }
 }

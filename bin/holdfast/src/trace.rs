@@ -2,6 +2,9 @@
 
 use chrono::{DateTime, Utc};
 use serde::Serialize;
+use store::DatabaseSettings;
+use streams_core::RedisSettings;
+use streams_core::dlq::{self, Traced};
 
 use crate::output::{Output, optional, table, time};
 use crate::servers::Servers;
@@ -41,7 +44,35 @@ pub async fn run(servers: &Servers, args: Args) -> anyhow::Result<Output> {
     Output::new(&steps, table(header, rows, "Nothing has this correlation id."))
 }
 
+/// Asks each server that is configured, and Postgres if neither is.
 pub async fn steps(servers: &Servers, correlation_id: &str, limit: u32) -> anyhow::Result<Vec<Step>> {
-    let read = sqlx::query_as(include_str!("trace.sql")).bind(correlation_id).bind(i64::from(limit));
-    Ok(read.fetch_all(&servers.db().await?).await?)
+    let (mut steps, has_redis) = (Vec::new(), servers.is_configured::<RedisSettings>());
+    if servers.is_configured::<DatabaseSettings>() || !has_redis {
+        let read = sqlx::query_as(include_str!("trace.sql")).bind(correlation_id).bind(i64::from(limit));
+        steps = read.fetch_all(&servers.db().await?).await?;
+    }
+    if has_redis {
+        steps
+            .extend(dlq::trace(&servers.streams()?, correlation_id, limit as usize).await?.into_iter().map(Step::from));
+        steps.sort_by_key(|step| step.created_at);
+    }
+    Ok(steps)
+}
+
+impl From<Traced> for Step {
+    fn from(Traced { letter, is_dead }: Traced) -> Self {
+        Self {
+            queue: "scheduler".to_owned(),
+            id: letter.id.to_string(),
+            event_type: letter.event_type,
+            entity_type: letter.entity_type.to_owned(),
+            entity_id: letter.entity_id,
+            status: if is_dead { "failed" } else { "pending" }.to_owned(),
+            created_at: letter.created_at,
+            processed_at: letter.processed_at,
+            attempts: letter.attempts.try_into().unwrap_or(i32::MAX),
+            error: letter.error.or_else(|| letter.error_reason.clone()),
+            error_reason: letter.error_reason,
+        }
+    }
 }

@@ -9,6 +9,7 @@ use anyhow::{Context, anyhow};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -194,9 +195,17 @@ impl Daemon {
 
     /// Serves `routes` behind the origin check until the loops have drained, and returns the address it bound.
     pub async fn listen(&self, address: SocketAddr, routes: axum::Router) -> anyhow::Result<SocketAddr> {
-        let listener = tokio::net::TcpListener::bind(address)
-            .await
-            .with_context(|| format!("cannot listen on {address} (choose another address with --listen)"))?;
+        self.serve(Self::bind(address).await?, routes)
+    }
+
+    /// The first half of [`listen`](Self::listen), for a daemon that needs its port before it has its routes.
+    pub async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
+        let bound = TcpListener::bind(address).await;
+        bound.with_context(|| format!("cannot listen on {address} (choose another address with --listen)"))
+    }
+
+    /// The second half.
+    pub fn serve(&self, listener: TcpListener, routes: axum::Router) -> anyhow::Result<SocketAddr> {
         let address = listener.local_addr()?;
         self.0.servers.spawn(http::serve(listener, routes, self.0.settings.http.clone(), self.0.drained.clone()));
         tracing::info!(%address, "listening");

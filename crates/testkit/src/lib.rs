@@ -5,6 +5,7 @@
 
 mod anvil;
 mod binaries;
+mod browser;
 mod environment;
 mod opensearch;
 mod pgbouncer;
@@ -18,6 +19,7 @@ mod wait;
 
 pub use self::redis::{Redis, RedisCluster, RedisSentinel};
 pub use anvil::Anvil;
+pub use browser::Browser;
 pub use environment::{http_client, mainnet_dir, unique_name, workspace_root};
 pub use opensearch::OpenSearch;
 pub use pgbouncer::PgBouncer;

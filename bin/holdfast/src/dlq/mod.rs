@@ -1,16 +1,19 @@
 //! `holdfast dlq`: one habit for the dead letters of every queue.
 
 mod outbox;
+mod scheduler;
 
 use std::path::PathBuf;
 
 use anyhow::Context;
+use outbox_core::Operator;
 use outbox_core::dlq::Change;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use crate::Signature;
-use crate::output::Output;
+use crate::output::{Output, fields, time};
 use crate::servers::Servers;
 
 #[derive(clap::Subcommand)]
@@ -164,6 +167,11 @@ impl<Id: Serialize + ToString> Changed<Id> {
 
 pub async fn run(servers: &Servers, command: Command) -> anyhow::Result<Output> {
     let (args, change, wait) = match command {
+        Command::List(it) if it.queue == scheduler::QUEUE => return scheduler::list(servers, &it).await,
+        Command::Show(it) if it.queue == scheduler::QUEUE => return scheduler::show(servers, &it).await,
+        Command::History { queue, limit } if queue == scheduler::QUEUE => {
+            return scheduler::history(servers, limit).await;
+        }
         Command::List(selection) => return outbox::list(servers, &selection).await,
         Command::Show(selection) => return outbox::show(servers, &selection).await,
         Command::History { queue, limit } => return outbox::history(servers, &queue, limit).await,
@@ -171,5 +179,30 @@ pub async fn run(servers: &Servers, command: Command) -> anyhow::Result<Output> 
         Command::Drop(change) => (change, Change::Drop, None),
         Command::Patch { change, payload } => (change, Change::Patch(payload.read()?), None),
     };
-    outbox::change(servers, &args, &change, wait).await
+    if args.selection.queue == scheduler::QUEUE {
+        scheduler::change(servers, &args, &change, wait).await
+    } else {
+        outbox::change(servers, &args, &change, wait).await
+    }
+}
+
+/// The result of `replay --wait`. `queue` is the state afterwards, as JSON and as text.
+fn with_evidence(
+    mut changed: Value,
+    text: &str,
+    operator: &Operator,
+    [done, failed, waiting]: [usize; 3],
+    queue: (Value, String),
+) -> anyhow::Result<Output> {
+    let (taken_at, by, reason) = (chrono::Utc::now(), operator.by(), operator.reason());
+    let evidence = fields([
+        ("at", time(taken_at)),
+        ("by", format!("{by}: {reason}")),
+        ("outcome", format!("{done} done, {failed} failed again, {waiting} still waiting")),
+        ("queue now", queue.1),
+    ]);
+    let outcome = json!({"done": done, "failed": failed, "waiting": waiting});
+    changed["evidence"] =
+        json!({"taken_at": taken_at, "by": by, "reason": reason, "outcome": outcome, "queue": queue.0});
+    Ok(Output::new(&changed, [text, &evidence].concat())?.succeeding_if(waiting + failed == 0))
 }

@@ -111,17 +111,7 @@ pub async fn change(
         tokio::time::sleep(Duration::from_millis(250)).await;
     };
     let after = queue.stats(&db, servers.settings::<OutboxSettings>()?.max_processing()).await?;
-    let taken_at = chrono::Utc::now();
-    let evidence = fields([
-        ("at", time(taken_at)),
-        ("by", format!("{}: {}", operator.by(), operator.reason())),
-        (
-            "outcome",
-            format!("{} done, {} failed again, {} still waiting", outcome.done, outcome.failed, outcome.waiting),
-        ),
-        ("queue now", format!("lag {}, stuck {}, dead letters {}", after.lag, after.stuck, after.dead_letters)),
-    ]);
-    let mut json = json!(changed);
-    json["evidence"] = json!({"taken_at": taken_at, "by": operator.by(), "reason": operator.reason(), "outcome": outcome, "queue": after});
-    Ok(Output::new(&json, text + &evidence)?.succeeding_if(outcome.waiting + outcome.failed == 0))
+    let summary = format!("lag {}, stuck {}, dead letters {}", after.lag, after.stuck, after.dead_letters);
+    let outcome = [outcome.done, outcome.failed, outcome.waiting].map(|count| count as usize);
+    super::with_evidence(json!(changed), &text, &operator, outcome, (json!(after), summary))
 }

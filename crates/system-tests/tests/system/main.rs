@@ -6,6 +6,7 @@
 mod chronicle;
 mod daemon;
 mod outbox;
+mod scheduler;
 mod search;
 mod site;
 mod track;

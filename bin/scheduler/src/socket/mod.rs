@@ -1,0 +1,136 @@
+//! `/ws/session` and `/ws/node`
+
+mod connection;
+mod frames;
+mod wire;
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State, WebSocketUpgrade};
+use axum::http::StatusCode;
+use axum::response::Response;
+use axum::routing::get;
+use governor::Quota;
+use metrics::{describe_gauge, gauge};
+use runtime::Daemon;
+use runtime::http::refuse;
+use serde::Deserialize;
+use serde_json::json;
+use streams_core::jobs::{Jobs, Offer};
+use streams_core::token::JwtSettings;
+use streams_core::{Hub, Role, Target};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use crate::settings::SchedulerSettings;
+
+const SOCKETS: &str = "scheduler_sockets";
+/// How long sockets get to hand their targets back, which takes one call unless Redis is down.
+const HANDOVER: Duration = Duration::from_secs(5);
+
+/// What all sockets share.
+struct Sockets {
+    hub: Hub,
+    jobs: Jobs,
+    jwt: JwtSettings,
+    ping_interval: Duration,
+    session_rate: Quota,
+    max_frame_bytes: usize,
+    seats: Arc<Semaphore>,
+    shutdown: CancellationToken,
+}
+
+pub fn routes(
+    daemon: &Daemon,
+    settings: &SchedulerSettings,
+    jwt: JwtSettings,
+    hub: Hub,
+    jobs: Jobs,
+    max_frame_bytes: usize,
+) -> Router {
+    describe_gauge!(SOCKETS, "Connected targets");
+    [Role::Session, Role::Node].into_iter().for_each(|role| gauge!(SOCKETS, "role" => role.as_str()).set(0));
+    let (most, is_guarded) = (settings.max_connections, jwt.is_on());
+    let seats = Arc::new(Semaphore::new(most as usize));
+    let counted = seats.clone();
+    daemon.report(move || json!({"sockets": most as usize - counted.available_permits()}));
+    daemon.spawn("sockets", HANDOVER * 2, |pulse| {
+        let seats = seats.clone();
+        async move {
+            pulse.idle(std::future::pending::<()>()).await;
+            drop(tokio::time::timeout(HANDOVER, seats.acquire_many(most)).await);
+            Ok(())
+        }
+    });
+
+    let sockets = Sockets {
+        hub,
+        jobs,
+        jwt,
+        ping_interval: *settings.ping_interval,
+        session_rate: Quota::per_second(NonZeroU32::new(settings.session_rate).unwrap_or(NonZeroU32::MIN)),
+        max_frame_bytes,
+        seats,
+        shutdown: daemon.shutdown().clone(),
+    };
+    let route = |role| get(async move |State(sockets), query, upgrade| accept(sockets, role, query, upgrade));
+    let routes = Router::new().route("/ws/session", route(Role::Session)).route("/ws/node", route(Role::Node));
+    let routes = routes.with_state(Arc::new(sockets));
+    if is_guarded {
+        routes
+    } else {
+        daemon.access(settings.listen).with_token("scheduler.jwt.secret", None).protect(routes)
+    }
+}
+
+#[derive(Deserialize)]
+struct Greeting {
+    id: String,
+    slots: Option<u32>,
+    capabilities: Option<String>,
+    token: Option<String>,
+}
+
+impl Greeting {
+    fn check(self, role: Role) -> Result<(Target, Option<Offer>), String> {
+        if self.token.is_some() {
+            return Err("a token goes in the first frame, never in the URL, which proxies log".to_owned());
+        }
+        let target = Target::new(role, &self.id)?;
+        if role == Role::Session || (self.slots.is_none() && self.capabilities.is_none()) {
+            return Ok((target, None));
+        }
+        let names = self.capabilities.iter().flat_map(|list| list.split(',')).filter(|name| !name.is_empty());
+        Ok((target, Some(Offer::new(self.slots.unwrap_or(1), names.map(str::to_owned).collect())?)))
+    }
+}
+
+fn accept(
+    sockets: Arc<Sockets>,
+    role: Role,
+    query: Result<Query<Greeting>, QueryRejection>,
+    upgrade: WebSocketUpgrade,
+) -> Response {
+    let (target, offer) = match query.map_err(|error| error.body_text()).and_then(|query| query.0.check(role)) {
+        Ok(checked) => checked,
+        Err(error) => return refuse(StatusCode::BAD_REQUEST, error),
+    };
+    if sockets.shutdown.is_cancelled() {
+        return refuse(StatusCode::SERVICE_UNAVAILABLE, "this instance is stopping");
+    }
+    let Ok(seat) = sockets.seats.clone().try_acquire_owned() else {
+        return refuse(StatusCode::SERVICE_UNAVAILABLE, "this instance is at max_connections");
+    };
+    // The default read buffer alone would be six times what an idle socket may cost.
+    let upgrade = upgrade.read_buffer_size(2048).write_buffer_size(32 << 10);
+    upgrade.max_message_size(sockets.max_frame_bytes).max_frame_size(sockets.max_frame_bytes).on_upgrade(
+        async move |socket| {
+            connection::run(&sockets, socket, target, offer).await;
+            drop(seat);
+        },
+    )
+}

@@ -1,0 +1,126 @@
+//! A connection that has a deadline on every call, and is replaced after any sign that it leads to the wrong place.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use redis::{Cmd, RedisError, Value};
+use runtime::lock;
+
+use crate::RedisSettings;
+use crate::meters::Op;
+use crate::topology::Link;
+
+/// A call that Redis did not carry out, or may not have.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    /// Nothing was written.
+    #[error("Redis is at its memory limit")]
+    OutOfMemory,
+    /// The server does not have the script, which the caller then sends.
+    #[error("Redis lacks a script")]
+    NoScript,
+    /// Anything else. A write may have taken effect.
+    #[error("Redis: {0}")]
+    Unavailable(String),
+}
+
+impl From<redis::ParsingError> for Error {
+    fn from(_: redis::ParsingError) -> Self {
+        // The error quotes the reply, which can hold users' data.
+        Self::unexpected()
+    }
+}
+
+impl Error {
+    pub(crate) fn unexpected() -> Self {
+        Self::Unavailable("a reply had an unexpected shape".to_owned())
+    }
+}
+
+/// Any waiter can drive it, so none depends on the one that began it.
+type Attempt = Shared<BoxFuture<'static, Result<Link, String>>>;
+
+pub(crate) struct Redis {
+    settings: Arc<RedisSettings>,
+    current: Mutex<Option<Attempt>>,
+    /// How many replicas must confirm each call.
+    replicas: u32,
+}
+
+impl Redis {
+    pub fn new(settings: Arc<RedisSettings>) -> Self {
+        Self { settings, current: Mutex::default(), replicas: 0 }
+    }
+
+    /// A connection of its own, for a read that blocks.
+    pub fn another(&self) -> Self {
+        Self::new(self.settings.clone())
+    }
+
+    /// A connection of its own, whose calls wait for `wait_replicas`.
+    pub fn replicated(&self) -> Self {
+        Self { replicas: self.settings.wait_replicas, ..self.another() }
+    }
+
+    pub fn timeout(&self) -> Duration {
+        *self.settings.timeout
+    }
+
+    /// How long a blocking read may block, and leave half of the deadline for its reply.
+    pub fn block(&self) -> Duration {
+        (self.timeout() / 2).min(Duration::from_secs(2))
+    }
+
+    pub async fn call(&self, op: Op, command: &Cmd) -> Result<Value, Error> {
+        let attempt = self.attempt();
+        let outcome = tokio::time::timeout(self.timeout(), self.send(&attempt, command)).await.unwrap_or_else(|_| {
+            self.forget(&attempt);
+            Err(Error::Unavailable(format!("no answer in {:?}", self.timeout())))
+        });
+        if !matches!(outcome, Err(Error::NoScript)) {
+            op.count(outcome.is_ok());
+        }
+        outcome
+    }
+
+    async fn send(&self, attempt: &Attempt, command: &Cmd) -> Result<Value, Error> {
+        let mut link = attempt.clone().await.inspect_err(|_| self.forget(attempt)).map_err(Error::Unavailable)?;
+        if self.replicas == 0 {
+            return link.command(command).await.map_err(|error| self.classify(attempt, &error));
+        }
+        // WAIT covers only its own connection's writes, and a pipeline stays on one.
+        let mut both = redis::pipe();
+        both.add_command(command.clone()).cmd("WAIT").arg(self.replicas).arg(self.block().as_millis() as u64);
+        let reply = link.pipeline(&both).await.map_err(|error| self.classify(attempt, &error))?;
+        let (value, confirmed): (Value, u32) = redis::from_redis_value(reply)?;
+        if confirmed < self.replicas {
+            return Err(Error::Unavailable(format!("{confirmed} of {} replicas confirmed the write", self.replicas)));
+        }
+        Ok(value)
+    }
+
+    fn classify(&self, attempt: &Attempt, error: &RedisError) -> Error {
+        let of_pipeline = error.clone().into_server_errors();
+        match of_pipeline.as_ref().and_then(|errors| errors.first()).map(|(_, it)| it.code()).or(error.code()) {
+            Some("NOSCRIPT") => return Error::NoScript,
+            Some("OOM") => return Error::OutOfMemory,
+            None | Some("READONLY" | "MASTERDOWN" | "UNBLOCKED" | "NOAUTH") => self.forget(attempt),
+            Some(_) => {}
+        }
+        Error::Unavailable(runtime::text::describe(error))
+    }
+
+    fn attempt(&self) -> Attempt {
+        let open = || {
+            let settings = self.settings.clone();
+            async move { Link::open(&settings).await }.boxed().shared()
+        };
+        lock(&self.current).get_or_insert_with(open).clone()
+    }
+
+    fn forget(&self, attempt: &Attempt) {
+        lock(&self.current).take_if(|current| current.ptr_eq(attempt));
+    }
+}

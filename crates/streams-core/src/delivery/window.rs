@@ -1,0 +1,138 @@
+//! The messages that one socket has been sent and has not acked. They are always a run from the head of its list.
+
+use std::collections::{HashSet, VecDeque};
+
+use crate::entry::{Entry, EntryId};
+use crate::{Envelope, InstanceId};
+
+/// A message for a socket.
+#[derive(Debug)]
+pub struct Message {
+    /// The same on every delivery.
+    pub id: String,
+    /// JSON, as it was published.
+    pub body: String,
+}
+
+impl Message {
+    pub(super) fn from_entry(entry: &Entry, home: &InstanceId) -> Option<Self> {
+        let envelope = Envelope::parse(entry.payload(), usize::MAX).ok()?;
+        let given = entry.text("_to").and(entry.text("id")).map(str::to_owned).or(envelope.id);
+        let id = given.unwrap_or_else(|| format!("{home}/{}", entry.id));
+        Some(Self { id, body: envelope.message.get().to_owned() })
+    }
+}
+
+struct Sent {
+    entry: EntryId,
+    id: String,
+    bytes: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Window {
+    sent: VecDeque<Sent>,
+    bytes: usize,
+    last: Option<EntryId>,
+    newest: EntryId,
+}
+
+/// Whether an entry that the reader came by can skip the claim.
+#[derive(Debug, PartialEq)]
+pub(super) enum Fit {
+    Next,
+    AlreadySent,
+    Unknown,
+}
+
+impl Window {
+    /// `after` was the tail of the target's list when `entry` joined it.
+    pub fn fit(&self, entry: EntryId, after: Option<EntryId>) -> Fit {
+        if entry <= self.newest {
+            Fit::AlreadySent
+        } else if after.is_none() || after == self.last {
+            Fit::Next
+        } else {
+            Fit::Unknown
+        }
+    }
+
+    /// An adopted entry's id says nothing of its place in the list.
+    pub fn push(&mut self, entry: EntryId, adopted: bool, message: &Message) {
+        self.bytes += message.body.len();
+        self.last = Some(entry);
+        if !adopted {
+            self.newest = self.newest.max(entry);
+        }
+        self.sent.push_back(Sent { entry, id: message.id.clone(), bytes: message.body.len() });
+    }
+
+    /// Moves the entries with these message ids to `acked`. Unknown ids are ignored.
+    pub fn ack(&mut self, mut ids: &[String], acked: &mut Vec<EntryId>) {
+        let mut release = |sent: &Sent| {
+            self.bytes -= sent.bytes;
+            acked.push(sent.entry);
+        };
+        while let Some(sent) = ids.first().and_then(|id| self.sent.pop_front_if(|sent| sent.id == *id)) {
+            release(&sent);
+            ids = &ids[1..];
+        }
+        if !ids.is_empty() {
+            let ids: HashSet<_> = ids.iter().collect();
+            self.sent.iter().filter(|sent| ids.contains(&sent.id)).for_each(release);
+            self.sent.retain(|sent| !ids.contains(&sent.id));
+        }
+    }
+
+    /// Forgets an entry that has left the list by another hand.
+    pub fn forget(&mut self, entry: EntryId) {
+        if let Some(sent) = self.sent.iter().rposition(|it| it.entry == entry).and_then(|at| self.sent.remove(at)) {
+            self.bytes -= sent.bytes;
+        }
+    }
+
+    /// The entry that the next claim starts after.
+    pub fn cursor(&self) -> Option<EntryId> {
+        self.sent.back().map(|sent| sent.entry)
+    }
+
+    /// How many more messages, and how many more bytes, fit under these limits. None if either is spent.
+    pub fn room(&self, most: usize, most_bytes: usize) -> Option<(usize, usize)> {
+        (self.sent.len() < most && self.bytes < most_bytes).then(|| (most - self.sent.len(), most_bytes - self.bytes))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn entry(number: u32) -> EntryId {
+        format!("{number}-0").parse().unwrap()
+    }
+
+    fn window_of(numbers: &[u32]) -> Window {
+        let mut window = Window::default();
+        for &number in numbers {
+            window.push(entry(number), false, &Message { id: number.to_string(), body: "12345".to_owned() });
+        }
+        window
+    }
+
+    #[test]
+    fn an_entry_skips_the_claim_only_if_nothing_unsent_is_ahead_of_it() {
+        let window = window_of(&[1, 2]);
+        assert_eq!(window.fit(entry(2), Some(entry(1))), Fit::AlreadySent);
+        assert_eq!(window.fit(entry(3), Some(entry(2))), Fit::Next);
+        assert_eq!(window.fit(entry(3), None), Fit::Next);
+        assert_eq!(window.fit(entry(4), Some(entry(3))), Fit::Unknown);
+    }
+
+    #[test]
+    fn acks_come_in_any_order_and_free_their_room() {
+        let (mut window, mut acked) = (window_of(&[1, 2, 3, 4]), Vec::new());
+        assert_eq!((window.room(4, 100), window.room(10, 20)), (None, None));
+        window.ack(&["1", "4", "9", "1"].map(String::from), &mut acked);
+        assert_eq!(acked, [entry(1), entry(4)]);
+        assert_eq!((window.room(4, 20), window.cursor()), (Some((2, 10)), Some(entry(3))));
+    }
+}

@@ -1,0 +1,112 @@
+//! The JSON in an inbox entry's `payload`.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::target::check_name;
+use crate::{Role, Target};
+
+/// A year.
+const MAX_TTL_MS: u64 = 365 * 24 * 3600 * 1000;
+
+/// A checked `send_to_session` or `dispatch_to_node`, which borrows its text.
+#[derive(Debug)]
+pub struct Envelope<'a> {
+    pub(crate) text: &'a str,
+    pub(crate) target: Target,
+    pub(crate) message: &'a RawValue,
+    pub(crate) id: Option<String>,
+    pub(crate) ttl_ms: Option<u64>,
+}
+
+/// Why some bytes are not an envelope.
+#[derive(Debug, thiserror::Error)]
+pub enum BadEnvelope {
+    /// They are not JSON.
+    #[error("not JSON: {0}")]
+    Json(String),
+    /// The type is unknown, or a field is wrong.
+    #[error("{0}")]
+    Shape(String),
+    /// They are past `max_message_bytes`.
+    #[error("the envelope has {0} bytes, and the limit is {1}")]
+    TooLarge(usize, usize),
+}
+
+/// Flat, because `RawValue` does not work inside a tagged enum.
+#[derive(Deserialize)]
+#[serde(expecting = "an object with a `type`")]
+struct Fields<'a> {
+    #[serde(borrow, rename = "type")]
+    kind: Cow<'a, str>,
+    session_id: Option<String>,
+    node_id: Option<String>,
+    #[serde(borrow)]
+    message: &'a RawValue,
+    id: Option<String>,
+    correlation_id: Option<String>,
+    ttl_ms: Option<u64>,
+}
+
+impl<'a> Envelope<'a> {
+    /// Parses and checks at most `max_bytes`.
+    pub fn parse(bytes: &'a [u8], max_bytes: usize) -> Result<Self, BadEnvelope> {
+        if bytes.len() > max_bytes {
+            return Err(BadEnvelope::TooLarge(bytes.len(), max_bytes));
+        }
+        let text = str::from_utf8(bytes).map_err(|error| BadEnvelope::Json(error.to_string()))?;
+        let fields = serde_json::from_str(text).map_err(|error| match serde_json::from_str::<&RawValue>(text) {
+            Ok(_) => BadEnvelope::Shape(error.to_string()),
+            Err(error) => BadEnvelope::Json(error.to_string()),
+        })?;
+        Self::check(text, fields).map_err(BadEnvelope::Shape)
+    }
+
+    fn check(text: &'a str, fields: Fields<'a>) -> Result<Self, String> {
+        let Fields { kind, session_id, node_id, message, id, correlation_id, ttl_ms } = fields;
+        let target = match &*kind {
+            "send_to_session" => Target::new(Role::Session, &session_id.ok_or("missing field `session_id`")?)?,
+            "dispatch_to_node" => Target::new(Role::Node, &node_id.ok_or("missing field `node_id`")?)?,
+            _ => return Err("unknown `type`; expected send_to_session or dispatch_to_node".to_owned()),
+        };
+        id.as_deref().map_or(Ok(()), |id| check_name("`id`", id))?;
+        correlation_id.as_deref().map_or(Ok(()), |id| check_name("`correlation_id`", id))?;
+        if ttl_ms.is_some_and(|ttl| !(1..=MAX_TTL_MS).contains(&ttl)) {
+            return Err(format!("`ttl_ms` must be 1 to {MAX_TTL_MS}"));
+        }
+        Ok(Self { text, target, message, id, ttl_ms })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_message_keeps_its_bytes() {
+        let text =
+            r#"{"message": {"b": 1.50,  "a": 12345678901234567890123}, "type": "dispatch_to_node", "node_id": "a:b"}"#;
+        let envelope = Envelope::parse(text.as_bytes(), text.len()).unwrap();
+        assert_eq!(envelope.message.get(), r#"{"b": 1.50,  "a": 12345678901234567890123}"#);
+        assert_eq!((envelope.target.role(), envelope.target.id()), (Role::Node, "a:b"));
+    }
+
+    #[test]
+    fn each_fault_is_named() {
+        let cases: [(&[u8], &str); 7] = [
+            (b"{", "not JSON"),
+            (b"\xff", "not JSON"),
+            (b"7", "an object with a `type`"),
+            (br#"{"type": "shout", "message": 1}"#, "unknown `type`"),
+            (br#"{"type": "send_to_session", "node_id": "n", "message": 1}"#, "`session_id`"),
+            (br#"{"type": "send_to_session", "session_id": "s"}"#, "`message`"),
+            (br#"{"type": "send_to_session", "session_id": "s", "message": 1, "ttl_ms": 0}"#, "`ttl_ms`"),
+        ];
+        for (bytes, cause) in cases {
+            let error = Envelope::parse(bytes, 1000).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! What a submitter asks for.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use crate::target::check_name;
+
+pub(super) const MOST_ATTEMPTS: u32 = 100;
+/// A week.
+const MAX_TIMEOUT_MS: u64 = 7 * 24 * 3600 * 1000;
+
+/// A checked job, which borrows its text.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(expecting = "an object with a `payload`")]
+pub struct JobSpec<'a> {
+    /// Marks a repeat of the submission.
+    pub id: Option<String>,
+    capability: Option<String>,
+    #[serde(borrow)]
+    pub(super) payload: &'a RawValue,
+    pub(super) timeout_ms: Option<u64>,
+    pub(super) max_attempts: Option<u32>,
+    correlation_id: Option<String>,
+}
+
+impl<'a> JobSpec<'a> {
+    /// Parses and checks it.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, String> {
+        let spec: Self = serde_json::from_slice(bytes).map_err(|error| error.to_string())?;
+        let names =
+            [("`id`", &spec.id), ("`capability`", &spec.capability), ("`correlation_id`", &spec.correlation_id)];
+        for (what, name) in names {
+            name.as_deref().map_or(Ok(()), |name| check_name(what, name))?;
+        }
+        if spec.timeout_ms.is_some_and(|timeout| !(1..=MAX_TIMEOUT_MS).contains(&timeout)) {
+            return Err(format!("`timeout_ms` must be 1 to {MAX_TIMEOUT_MS}"));
+        }
+        if spec.max_attempts.is_some_and(|attempts| !(1..=MOST_ATTEMPTS).contains(&attempts)) {
+            return Err(format!("`max_attempts` must be 1 to {MOST_ATTEMPTS}"));
+        }
+        Ok(spec)
+    }
+
+    /// Every node has the empty one.
+    pub(super) fn capability(&self) -> &str {
+        self.capability.as_deref().unwrap_or("")
+    }
+
+    /// The job's dead letter, but for its `payload`.
+    pub(super) fn header(&self, job_id: &str, session: &str) -> String {
+        let Self { capability, timeout_ms, max_attempts, correlation_id, .. } = self;
+        let header = json!({
+            "type": "job",
+            "job_id": job_id,
+            "session_id": (!session.is_empty()).then_some(session),
+            "capability": capability,
+            "timeout_ms": timeout_ms,
+            "max_attempts": max_attempts,
+            "correlation_id": correlation_id,
+        });
+        header.to_string()
+    }
+}

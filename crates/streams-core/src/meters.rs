@@ -1,0 +1,83 @@
+//! The metrics of inboxes and jobs.
+
+use metrics::{counter, describe_counter, describe_gauge, gauge};
+
+/// A call to Redis, named for the command that it is built around.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Op(&'static str);
+
+impl Op {
+    pub const XADD: Self = Self("xadd");
+    pub const XREADGROUP: Self = Self("xreadgroup");
+    /// Acks, and claims for sockets.
+    pub const XCLAIM: Self = Self("xclaim");
+    pub const XAUTOCLAIM: Self = Self("xautoclaim");
+    pub const XPENDING: Self = Self("xpending");
+    pub const DLQ_MOVE: Self = Self("dlq_move");
+    pub const ROUTE: Self = Self("route");
+    pub const LEASE: Self = Self("lease");
+    pub const JOB: Self = Self("job");
+    pub const OTHER: Self = Self("other");
+
+    pub fn count(self, ok: bool) {
+        self.counter(ok).increment(1);
+    }
+
+    fn counter(self, ok: bool) -> metrics::Counter {
+        counter!("scheduler_phase2_redis_op_total", "op" => self.0, "result" => if ok { "ok" } else { "err" })
+    }
+}
+
+pub(crate) const PUBLISHED: &str = "scheduler_published_total";
+pub(crate) const DELIVERED: &str = "scheduler_delivered_total";
+pub(crate) const ACKED: &str = "scheduler_acked_total";
+pub(crate) const DLQ_MOVED: &str = "scheduler_phase2_dlq_moved_total";
+pub(crate) const DLQ_PRUNED: &str = "scheduler_dlq_pruned_total";
+pub(crate) const DELETED: &str = "scheduler_deleted_while_pending_total";
+pub(crate) const TAKEOVERS: &str = "scheduler_takeovers_total";
+pub(crate) const PENDING: &str = "scheduler_phase2_inbox_pending";
+pub(crate) const LENGTH: &str = "scheduler_inbox_length";
+pub(crate) const OLDEST: &str = "scheduler_inbox_oldest_age_seconds";
+pub(crate) const DLQ_LENGTH: &str = "scheduler_dlq_length";
+pub(crate) const JOBS_QUEUED: &str = "scheduler_jobs_queued";
+pub(crate) const JOBS_RUNNING: &str = "scheduler_jobs_running";
+pub(crate) const JOBS_OLDEST: &str = "scheduler_jobs_oldest_age_seconds";
+
+pub(crate) fn add(name: &'static str, count: usize) {
+    if count > 0 {
+        counter!(name).increment(count as u64);
+    }
+}
+
+/// Starts every series at zero.
+pub(crate) fn register() {
+    describe_counter!("scheduler_phase2_redis_op_total", "Calls to Redis");
+    let stream = [Op::XADD, Op::XREADGROUP, Op::XCLAIM, Op::XAUTOCLAIM, Op::XPENDING, Op::DLQ_MOVE];
+    for op in stream.into_iter().chain([Op::ROUTE, Op::LEASE, Op::JOB, Op::OTHER]) {
+        [true, false].into_iter().for_each(|ok| op.counter(ok).increment(0));
+    }
+    for (name, help) in [
+        (PUBLISHED, "Messages that Redis accepted"),
+        (DELIVERED, "Messages sent to sockets, repeats included"),
+        (ACKED, "Messages acked and removed"),
+        (DLQ_MOVED, "Entries moved to a DLQ"),
+        (DLQ_PRUNED, "Dead letters removed at the end of dlq_retention"),
+        (DELETED, "Entries that something else deleted before they were acked"),
+        (TAKEOVERS, "Inboxes of other instances that this one took over"),
+    ] {
+        describe_counter!(name, help);
+        counter!(name).increment(0);
+    }
+    for (name, help) in [
+        (PENDING, "Entries read and not acked, in the inboxes that this instance serves"),
+        (LENGTH, "Entries in those inboxes"),
+        (OLDEST, "The age of the oldest entry in those inboxes"),
+        (DLQ_LENGTH, "Dead letters of those inboxes"),
+        (JOBS_QUEUED, "Jobs that wait for a slot; every instance reports the same"),
+        (JOBS_RUNNING, "Jobs that nodes hold; every instance reports the same"),
+        (JOBS_OLDEST, "How long the oldest queued job has waited; every instance reports the same"),
+    ] {
+        describe_gauge!(name, help);
+        gauge!(name).set(0);
+    }
+}

@@ -1,0 +1,9 @@
+mod access;
+mod bounds;
+mod delivery;
+mod dlq;
+mod extra;
+mod failover;
+mod fleet;
+mod jobs;
+mod order;
