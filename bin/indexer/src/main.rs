@@ -1,3 +1,94 @@
 //! Follows an EVM chain into Postgres.
 
-fn main() {}
+mod api;
+mod chain;
+mod commands;
+mod decode;
+mod eco;
+mod feed;
+mod fetch;
+mod head;
+mod indexer;
+mod lease;
+mod metadata;
+mod meters;
+mod pipeline;
+mod progress;
+mod rows;
+mod rpc;
+mod settings;
+mod status;
+mod tables;
+mod watchdog;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::{Parser, Subcommand};
+use runtime::{Daemon, DaemonArgs, DaemonSettings, Settings};
+use store::{DatabaseSettings, Db};
+
+use commands::{reset, verify};
+use indexer::Indexer;
+use settings::IndexerSettings;
+
+/// Follows an EVM chain into Postgres. With no command, runs the indexer.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(flatten)]
+    daemon: DaemonArgs,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Compare the stored rows with the chain. Exits 1 if they differ
+    Verify(verify::Args),
+    /// Delete all that is stored for the chain, so that it is indexed anew
+    Reset(reset::Args),
+    /// Print the settings in force
+    CheckConfig,
+}
+
+fn main() -> ExitCode {
+    runtime::main(async {
+        let cli = Cli::parse();
+        let mut config = cli.daemon.load(IndexerSettings::SECTION)?;
+        let daemon = DaemonSettings::read(&mut config)?;
+        let settings: IndexerSettings = config.section()?;
+        let db = Db::new(&config.section::<DatabaseSettings>()?)?;
+        match cli.command {
+            Some(Command::Verify(args)) => return verify::run(args, db, &settings).await,
+            Some(Command::Reset(args)) => reset::run(args, db, &settings).await?,
+            Some(Command::CheckConfig) => print!("{}", config.report()),
+            None => run(Daemon::start("indexer", daemon)?, db, settings).await?,
+        }
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+async fn run(daemon: Daemon, db: Db, settings: IndexerSettings) -> anyhow::Result<()> {
+    meters::register();
+    store::heartbeat::start(&daemon, &db)?;
+    let (listen, silence) = (settings.listen, db.worst_case());
+    let (for_lease, for_metadata, for_api) = (db.reserve(1)?, db.reserve(1)?, db.reserve(4)?);
+    let indexer = Arc::new(Indexer::new(&daemon, db, settings)?);
+
+    head::start(&daemon, &indexer);
+    status::start(&daemon, &indexer);
+    daemon.spawn("lease", silence, |pulse| lease::hold(indexer.clone(), for_lease, pulse));
+    daemon.spawn("supervisor", silence, |pulse| watchdog::supervise(indexer.clone(), pulse));
+    daemon.spawn("metadata", silence, |pulse| metadata::enrich(indexer.clone(), for_metadata, pulse));
+
+    let api = daemon.access(listen).protect(api::routes(indexer, for_api, daemon.shutdown().clone()));
+    daemon.listen(listen, daemon.monitoring_routes().merge(api)).await?;
+    daemon.run().await
+}
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+}

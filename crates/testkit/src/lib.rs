@@ -6,6 +6,7 @@
 mod anvil;
 mod binaries;
 mod browser;
+pub mod chain;
 mod environment;
 mod opensearch;
 mod pgbouncer;

@@ -21,7 +21,8 @@ impl ConfigError {
 }
 
 /// What [`Settings::validate`](super::Settings::validate) objects to.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{key} {problem}")]
 pub struct Invalid {
     pub(super) key: String,
     pub(super) problem: String,

@@ -4,7 +4,7 @@ use testkit::{Program, TcpProxy, TlsProxy, http_client};
 
 use crate::site::{Site, assert_has, await_cause};
 
-const DAEMONS: [&str; 3] = ["search-worker", "chronicle-worker", "scheduler"];
+const DAEMONS: [&str; 4] = ["search-worker", "chronicle-worker", "scheduler", "indexer"];
 
 #[tokio::test]
 async fn a_misspelt_setting_exits_78_and_says_where_it_came_from() {

@@ -5,6 +5,7 @@
 
 mod chronicle;
 mod daemon;
+mod indexer;
 mod outbox;
 mod scheduler;
 mod search;

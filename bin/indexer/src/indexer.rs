@@ -1,0 +1,86 @@
+//! What the indexer's loops and routes share.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use runtime::{Daemon, Dependency, Pulse, lock};
+use store::Db;
+use tokio::sync::watch;
+
+use crate::chain::{BlockNumber, ChainId, Tip};
+use crate::eco::Eco;
+use crate::feed::Feed;
+use crate::progress::Progress;
+use crate::rpc::Pool;
+use crate::settings::{IndexerSettings, Subjects};
+use crate::tables::Tables;
+
+pub struct Indexer {
+    pub settings: IndexerSettings,
+    pub subjects: Subjects,
+    /// The name that this process holds the lease under.
+    pub owner: String,
+    pub db: Db,
+    pub pool: Arc<Pool>,
+    pub tip: watch::Sender<Option<Tip>>,
+    pub is_writer: watch::Sender<bool>,
+    pub eco: Eco,
+    pub feed: Feed,
+    /// Down while Postgres refuses the pipeline's work.
+    pub writes: Dependency,
+    progress: Mutex<Progress>,
+}
+
+impl Indexer {
+    pub fn new(daemon: &Daemon, db: Db, settings: IndexerSettings) -> anyhow::Result<Self> {
+        let writes = daemon.dependency("writes");
+        writes.up();
+        Ok(Self {
+            subjects: settings.subjects()?,
+            owner: daemon.instance().to_owned(),
+            db,
+            pool: Arc::new(Pool::new(&settings)?),
+            tip: watch::Sender::new(None),
+            is_writer: watch::Sender::new(false),
+            eco: Eco::new(&settings),
+            feed: Feed::default(),
+            writes,
+            progress: Mutex::default(),
+            settings,
+        })
+    }
+
+    pub fn progress(&self) -> MutexGuard<'_, Progress> {
+        lock(&self.progress)
+    }
+
+    /// The newest block that may be indexed, as last seen.
+    pub fn head(&self) -> Option<BlockNumber> {
+        self.tip.borrow().map(|tip| tip.head())
+    }
+
+    /// Waits until a node has answered for our chain and the schema is current. `None` on shutdown.
+    pub async fn tables(&self, pulse: &Pulse) -> Option<Tables> {
+        pulse.idle(async { self.tip.subscribe().wait_for(Option::is_some).await.is_ok() }).await?;
+        let chain = self.pool.chain()?;
+        self.db.ready(pulse).await.then(|| Tables::new(self.db.clone(), chain, &self.settings))
+    }
+
+    pub async fn until_writer_is(&self, writer: bool) {
+        let _ = self.is_writer.subscribe().wait_for(|is| *is == writer).await;
+    }
+
+    pub fn has_watchdog(&self) -> bool {
+        let sandbox = self.settings.demo_mode || self.pool.chain() == Some(ChainId::LOCAL);
+        self.settings.watchdog_requested() && sandbox
+    }
+
+    /// Whether Eco-Mode is on.
+    pub fn is_dozing(&self) -> bool {
+        let Some((chain, head)) = self.pool.chain().zip(self.head()) else { return false };
+        let caught_up = {
+            let progress = self.progress();
+            progress.gaps.is_empty() && progress.cursor.is_some_and(|cursor| cursor >= head)
+        };
+        caught_up && !self.settings.is_sandbox(chain) && self.eco.is_unwatched() && self.feed.subscribers() == 0
+    }
+}

@@ -1,0 +1,47 @@
+//! Decides which replica writes. The lease only elects; the checkpoint's epoch is what fences a deposed writer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use runtime::Pulse;
+use store::Db;
+
+use crate::indexer::Indexer;
+
+const STANDBY_POLL: Duration = Duration::from_millis(500);
+
+const TAKE: &str = "
+    INSERT INTO holdfast.sync_leases AS held VALUES ($1, $2, now() + make_interval(secs => $3))
+    ON CONFLICT (chain_id) DO UPDATE SET owner = excluded.owner, lease_until = excluded.lease_until
+    WHERE held.owner = excluded.owner OR held.lease_until < now()";
+
+/// `db` is a pool of its own, so that renewal never queues behind work.
+pub async fn hold(indexer: Arc<Indexer>, db: Db, pulse: Pulse) -> anyhow::Result<()> {
+    let Some(tables) = indexer.tables(&pulse).await else { return Ok(()) };
+    let (chain, lease, mut known) = (tables.chain, *indexer.settings.lease, None);
+    loop {
+        match sqlx::query(TAKE).bind(chain).bind(&indexer.owner).bind(lease.as_secs_f64()).execute(&db).await {
+            Ok(taken) => {
+                let writer = taken.rows_affected() == 1;
+                if known.replace(writer) != Some(writer) {
+                    let role = if writer { "this replica is the writer" } else { "standing by for the writer" };
+                    tracing::info!(%chain, "{role}");
+                    indexer.is_writer.send_replace(writer);
+                }
+                if !writer {
+                    indexer.writes.up();
+                }
+            }
+            // With no word either way the role stays as it is.
+            Err(error) => indexer.writes.down(format!("cannot take the lease: {}", store::describe(&error))),
+        }
+        if !pulse.sleep(if known == Some(true) { lease / 3 } else { STANDBY_POLL }).await {
+            break;
+        }
+    }
+    let release = sqlx::query("DELETE FROM holdfast.sync_leases WHERE chain_id = $1 AND owner = $2");
+    if let Err(error) = release.bind(chain).bind(&indexer.owner).execute(&db).await {
+        tracing::warn!(error = store::describe(&error), "the lease is left to expire");
+    }
+    Ok(())
+}

@@ -1,0 +1,82 @@
+//! The indexer's metrics.
+
+use metrics::{Counter, counter, describe_counter, describe_gauge, describe_histogram, gauge};
+
+use crate::rpc::{Call, Kind};
+
+pub const CURSOR: &str = "indexer_cursor_block";
+pub const EXPECTED: &str = "indexer_expected_block";
+pub const HEAD: &str = "indexer_head_block";
+pub const LAG: &str = "indexer_lag_blocks";
+pub const IDLE: &str = "indexer_idle_seconds";
+pub const STALLED: &str = "indexer_stalled";
+pub const GAPS: &str = "indexer_open_gaps";
+pub const GAP_BLOCKS: &str = "indexer_gap_blocks";
+pub const WRITER: &str = "indexer_writer";
+pub const ECO: &str = "indexer_eco_mode";
+pub const WATCHDOG: &str = "indexer_watchdog_enabled";
+pub const SUBSCRIBERS: &str = "indexer_subscribers";
+pub const METADATA_PENDING: &str = "indexer_metadata_pending";
+
+pub const BLOCKS: &str = "indexer_blocks_total";
+pub const TRANSFERS: &str = "indexer_transfers_total";
+pub const EVENTS: &str = "indexer_events_total";
+pub const UNDECODED: &str = "indexer_undecoded_logs_total";
+pub const STALLS: &str = "indexer_stalls_total";
+pub const MISMATCHES: &str = "indexer_cursor_mismatches_total";
+pub const REORGS: &str = "indexer_reorgs_total";
+pub const HEALS: &str = "indexer_self_healing_triggered_total";
+pub const HEALED: &str = "indexer_self_healing_success_total";
+pub const HEALS_FAILED: &str = "indexer_self_healing_failure_total";
+pub const DROPPED: &str = "indexer_dropped_subscribers_total";
+
+pub const RPC_SECONDS: &str = "indexer_rpc_request_seconds";
+const RPC: &str = "indexer_rpc_requests_total";
+
+pub fn rpc_result(method: &'static str, result: &'static str) -> Counter {
+    counter!(RPC, "method" => method, "result" => result)
+}
+
+/// Describes every series and starts it at zero.
+pub fn register() {
+    for (name, help) in [
+        (CURSOR, "The last block that live indexing has stored"),
+        (EXPECTED, "The block that the sequencer waits for"),
+        (HEAD, "The newest confirmed block of the chain"),
+        (LAG, "Blocks from the cursor to the head"),
+        (IDLE, "How long there has been work to do and none done"),
+        (STALLED, "1 while that is longer than the stall threshold"),
+        (GAPS, "Ranges below the cursor that wait for backfill"),
+        (GAP_BLOCKS, "Blocks in those ranges"),
+        (WRITER, "1 on the replica that holds the chain's lease"),
+        (ECO, "1 while Eco-Mode slows polling"),
+        (WATCHDOG, "1 if the deadlock watchdog is in force"),
+        (SUBSCRIBERS, "Open sockets on /ws"),
+        (METADATA_PENDING, "Tokens whose symbol, name and decimals are not looked up yet"),
+    ] {
+        describe_gauge!(name, help);
+        gauge!(name).set(0.0);
+    }
+    for (name, help) in [
+        (BLOCKS, "Blocks indexed, live or by backfill"),
+        (TRANSFERS, "Transfers stored"),
+        (EVENTS, "Contract events stored"),
+        (UNDECODED, "Logs stored raw because they did not decode"),
+        (STALLS, "Checks that found a stall"),
+        (MISMATCHES, "Times the stored cursor was found moved by someone else"),
+        (REORGS, "Reorgs rolled back"),
+        (HEALS, "Heals that the watchdog began"),
+        (HEALED, "Heals that succeeded"),
+        (HEALS_FAILED, "Heals that failed"),
+        (DROPPED, "Sockets closed for reading too slowly"),
+    ] {
+        describe_counter!(name, help);
+        counter!(name).absolute(0);
+    }
+    describe_counter!(RPC, "JSON-RPC calls, by method and result");
+    for method in Call::METHODS {
+        Kind::LABELS.into_iter().for_each(|result| rpc_result(method, result).absolute(0));
+    }
+    describe_histogram!(RPC_SECONDS, "The time that one HTTP request to a provider takes");
+    let _ = metrics::histogram!(RPC_SECONDS);
+}

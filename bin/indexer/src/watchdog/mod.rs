@@ -1,0 +1,169 @@
+//! The one supervisor of the pipeline. It judges every stall and mismatch, and restarts or heals.
+
+mod heal;
+mod judge;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use metrics::counter;
+use runtime::{Backoff, Pulse};
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::indexer::Indexer;
+use crate::pipeline::{self, Stop, Writer};
+use crate::{meters, status};
+use judge::{Observation, Rules, Verdict, judge};
+
+const TARGET: &str = "DeadlockWatchdog";
+
+pub async fn supervise(indexer: Arc<Indexer>, pulse: Pulse) -> anyhow::Result<()> {
+    let Some(tables) = indexer.tables(&pulse).await else { return Ok(()) };
+    let (settings, chain) = (&indexer.settings, tables.chain);
+    let rules = Rules { watchdog: indexer.has_watchdog(), threshold: *settings.deadlock_stall_threshold_seconds };
+    if rules.watchdog {
+        tracing::info!(target: TARGET, %chain, threshold = ?rules.threshold, "watching");
+    } else if settings.watchdog_requested() {
+        tracing::warn!(target: TARGET, %chain, "Environment check failed: off, as it needs chain 31337 or DEMO_MODE");
+    }
+    while pulse.idle(indexer.until_writer_is(true)).await.is_some() {
+        let mut supervisor = Supervisor {
+            writer: Writer { indexer: indexer.clone(), tables: tables.clone() },
+            rules,
+            run: None,
+            stops: 0,
+            indexed: 0,
+            started: Instant::now(),
+            heal_failed: false,
+        };
+        tokio::select! {
+            () = indexer.until_writer_is(false) => {}
+            ended = supervisor.lead(&pulse) => return ended,
+        }
+        indexer.progress().expected = None;
+    }
+    Ok(())
+}
+
+struct Supervisor {
+    writer: Writer,
+    rules: Rules,
+    run: Option<AbortOnDropHandle<Result<Infallible, Stop>>>,
+    /// Runs in a row that ended with nothing indexed, and the count of blocks that shows it.
+    stops: u32,
+    indexed: i64,
+    /// When a stall last made the pipeline restart.
+    started: Instant,
+    /// The next heal waits for the next check.
+    heal_failed: bool,
+}
+
+impl Supervisor {
+    async fn lead(&mut self, pulse: &Pulse) -> anyhow::Result<()> {
+        let interval = *self.writer.indexer.settings.deadlock_check_interval_seconds;
+        let mut next_check = Instant::now() + interval;
+        loop {
+            let (writer, delay) = (self.writer.clone(), Backoff::RECONNECT.delay(self.stops.saturating_sub(1)));
+            let delay = if self.stops > 1 { delay } else { Duration::ZERO };
+            let run = self.run.get_or_insert_with(|| {
+                AbortOnDropHandle::new(tokio::spawn(async move {
+                    tokio::time::sleep(delay).await;
+                    pipeline::run(writer).await
+                }))
+            });
+            let Some(ended) = pulse.idle(tokio::time::timeout_at(next_check, run)).await else { return Ok(()) };
+            let check = match ended {
+                Ok(ended) => {
+                    let Err(stop) = ended?;
+                    self.note(&stop);
+                    matches!(stop, Stop::Fenced) && !self.heal_failed
+                }
+                Err(_) => false,
+            };
+            if check || Instant::now() >= next_check {
+                next_check = Instant::now() + interval;
+                if pulse.idle(self.check()).await.is_none() {
+                    return Ok(());
+                }
+                next_check = next_check.max(Instant::now() + interval / 2);
+            }
+        }
+    }
+
+    fn note(&mut self, stop: &Stop) {
+        let indexer = &self.writer.indexer;
+        let indexed = indexer.progress().indexed;
+        self.stops = if indexed == self.indexed { self.stops.saturating_add(1) } else { 1 };
+        (self.run, self.indexed) = (None, indexed);
+        match stop {
+            Stop::Database(_) => indexer.writes.down(stop),
+            _ => tracing::debug!(%stop, "the pipeline restarts"),
+        }
+    }
+
+    async fn check(&mut self) {
+        self.heal_failed = false;
+        let Some(seen) = self.observe().await else { return };
+        let indexer = self.writer.indexer.clone();
+        let idle = seen.idle.max(status::idle_times(&indexer).1);
+        let stalled = idle > self.rules.threshold;
+        let Observation { cursor, expected, head, .. } = seen;
+        if stalled {
+            counter!(meters::STALLS).increment(1);
+            tracing::error!(idle_time = idle.as_secs_f64(), cursor, expected, head, "CRITICAL_STALL");
+        }
+        match judge(&seen, self.rules) {
+            Verdict::Tear => self.heal(seen).await,
+            Verdict::Mismatch => {
+                counter!(meters::MISMATCHES).increment(1);
+                tracing::warn!(cursor, expected, "the stored cursor was moved: restarting from it");
+                self.stop_run().await;
+                indexer.progress().expected = None;
+            }
+            // Each restart gets as long to show progress as the first run had.
+            Verdict::Stall | Verdict::Healthy if stalled && self.started.elapsed() > self.rules.threshold => {
+                self.started = Instant::now();
+                self.stop_run().await;
+            }
+            Verdict::Stall | Verdict::Healthy => {}
+        }
+    }
+
+    /// Ends the pipeline, and with it its buffer and its requests. The loop starts the next one.
+    async fn stop_run(&mut self) {
+        if let Some(run) = self.run.take() {
+            run.abort();
+            let _ = run.await;
+        }
+        self.stops = 0;
+        self.writer.indexer.progress().buffered = 0;
+    }
+
+    /// `None` if there is nothing for this replica to judge.
+    async fn observe(&mut self) -> Option<Observation> {
+        let Writer { indexer, tables } = self.writer.clone();
+        let before = indexer.progress().expected;
+        // When Postgres cannot be read, a stall is still judged, by the cursor as last known.
+        let cursor = match tokio::try_join!(tables.checkpoint(), tables.is_leased_to(&indexer.owner)) {
+            Ok((_, false)) => return None,
+            Ok((None, true)) if before.is_some() => {
+                tracing::warn!("the chain was reset: starting over");
+                self.stop_run().await;
+                indexer.progress().expected = None;
+                return None;
+            }
+            Ok((stored, true)) => stored.map(|stored| stored.cursor),
+            Err(_) => None,
+        };
+        let (idle, _) = status::idle_times(&indexer);
+        let progress = indexer.progress();
+        // The pipeline moves the cursor back for a reorg, and may have done so during the read.
+        let expected = before.zip(progress.expected).map(|(before, after)| before.min(after));
+        let cursor = cursor.or(expected.map(|expected| expected - 1)).or(progress.cursor).unwrap_or(-1);
+        let attempted = progress.attempted.max(before.map_or(-1, |before| before - 1));
+        let expected = expected.unwrap_or(cursor.saturating_add(1));
+        Some(Observation { cursor, expected, attempted, head: indexer.head(), idle })
+    }
+}
