@@ -66,7 +66,8 @@ impl Chain {
     pub fn mine(&mut self, blocks: u64, every: u64) {
         for _ in 0..blocks {
             let number = self.first + self.blocks.len() as u64;
-            let transfer = || json!({"topics": [TRANSFER_TOPIC, word(1), word(2)], "data": word(number * 1000 + self.fork)});
+            let transfer =
+                || json!({"topics": [TRANSFER_TOPIC, word(1), word(2)], "data": word(number * 1000 + self.fork)});
             self.mine_logs(Vec::from_iter((number > 0 && number.is_multiple_of(every)).then(transfer)));
         }
     }
@@ -153,9 +154,11 @@ impl Chain {
             one => one == value,
         };
         let logs = blocks.into_iter().flat_map(|block| &block.logs);
-        logs.filter(|log| allows(&filter["address"], &log["address"]) && allows(&filter["topics"][0], &log["topics"][0]))
-            .cloned()
-            .collect()
+        logs.filter(|log| {
+            allows(&filter["address"], &log["address"]) && allows(&filter["topics"][0], &log["topics"][0])
+        })
+        .cloned()
+        .collect()
     }
 }
 

@@ -19,7 +19,10 @@ async fn verify_finds_missing_extra_and_changed_rows_and_repairs_them() {
     rig.site.db.execute(damage).await;
     let found = verify(&["--json"]).await;
     let report: Value = serde_json::from_str(&found.stdout).unwrap();
-    assert_eq!((found.code, [&report["missing"], &report["extra"], &report["different"]].map(Value::as_u64)), (1, [3, 1, 2].map(Some)));
+    assert_eq!(
+        (found.code, [&report["missing"], &report["extra"], &report["different"]].map(Value::as_u64)),
+        (1, [3, 1, 2].map(Some))
+    );
     verify(&["--from", "41", "--to", "200"]).await.success();
     assert_has(&verify(&["--from", "400"]).await.failure(), "no indexed block");
 

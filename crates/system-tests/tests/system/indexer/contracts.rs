@@ -70,7 +70,8 @@ async fn a_bad_contract_or_chain_setting_is_refused_by_name() {
         assert_eq!(refused.code, 78);
         assert_has(&refused.stderr, problem);
     }
-    for (name, value) in [("WATCHED_TOKEN_ADDRESSES", "0x12"), ("RPC_URLS", "ws://127.0.0.1:1"), ("START_BLOCK", "-1")] {
+    for (name, value) in [("WATCHED_TOKEN_ADDRESSES", "0x12"), ("RPC_URLS", "ws://127.0.0.1:1"), ("START_BLOCK", "-1")]
+    {
         let refused = site.program("indexer").env(name, value).arg("check-config").run().await;
         assert_eq!(refused.code, 78);
         assert_has(&refused.stderr, name);
@@ -103,7 +104,8 @@ async fn rows_reach_search_and_the_timeline_once_and_a_reorg_takes_them_back() {
     assert_eq!(site.documents("transfer").await.as_object().unwrap().len(), 8);
     assert_eq!(site.documents("chain_event").await, json!({}));
     site.drained("chronicle").await;
-    let entries = "SELECT event_type || ' ' || count(*) FROM holdfast.chronicle_entries GROUP BY event_type ORDER BY event_type";
+    let entries =
+        "SELECT event_type || ' ' || count(*) FROM holdfast.chronicle_entries GROUP BY event_type ORDER BY event_type";
     let expected = ["chain_event 1", "chain_event_reverted 1", "transfer 11", "transfer_reverted 3"];
     assert_eq!(site.db.column::<String>(entries).await, expected);
 }

@@ -19,7 +19,8 @@ use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, connect_async};
 use crate::site::Site;
 
 /// Stalls that a test can wait for.
-const IMPATIENT: [(&str, &str); 2] = [("DEADLOCK_STALL_THRESHOLD_SECONDS", "2"), ("DEADLOCK_CHECK_INTERVAL_SECONDS", "0.2")];
+const IMPATIENT: [(&str, &str); 2] =
+    [("DEADLOCK_STALL_THRESHOLD_SECONDS", "2"), ("DEADLOCK_CHECK_INTERVAL_SECONDS", "0.2")];
 
 struct Rig {
     site: Site,
@@ -64,7 +65,8 @@ fn ranges(request: &Value) -> impl Iterator<Item = (u64, u64)> {
     calls(request).iter().filter(|call| call["method"] == "eth_getLogs").map(|call| {
         let filter = &call["params"][0];
         let by_hash = filter["blockHash"].as_str().map(|hash| u64::from_str_radix(&hash[50..], 16).unwrap());
-        by_hash.map_or_else(|| (quantity(&filter["fromBlock"]), quantity(&filter["toBlock"])), |number| (number, number))
+        by_hash
+            .map_or_else(|| (quantity(&filter["fromBlock"]), quantity(&filter["toBlock"])), |number| (number, number))
     })
 }
 
@@ -82,7 +84,9 @@ async fn set_cursor(site: &Site, block: u64) {
 
 /// Waits until the cursor is at `head` with no gap, and the transfers are those of `logs`.
 async fn await_rows(site: &Site, head: u64, logs: impl Iterator<Item = &Value>) {
-    let row = |log: &Value| format!("{} {} {}", quantity(&log["blockNumber"]), log["blockHash"].as_str().unwrap(), quantity(&log["data"]));
+    let row = |log: &Value| {
+        format!("{} {} {}", quantity(&log["blockNumber"]), log["blockHash"].as_str().unwrap(), quantity(&log["data"]))
+    };
     let expected: Vec<_> = logs.filter(|log| log["topics"][0] == TRANSFER_TOPIC).map(row).collect();
     let stored = "SELECT concat_ws(' ', block_number, block_hash, amount) FROM holdfast.transfers ORDER BY block_number, log_index";
     let state = async || {
@@ -90,7 +94,8 @@ async fn await_rows(site: &Site, head: u64, logs: impl Iterator<Item = &Value>) 
         let rows: Vec<String> = site.db.column(stored).await;
         (cursor, gaps, rows.len(), rows.into_iter().zip(&expected).find(|(row, wanted)| row != *wanted))
     };
-    eventually_eq("cursor, gaps, rows and the first wrong row", state, (Some(head as i64), 0, expected.len(), None)).await;
+    eventually_eq("cursor, gaps, rows and the first wrong row", state, (Some(head as i64), 0, expected.len(), None))
+        .await;
     let broken = "holdfast.blocks a JOIN holdfast.blocks b ON b.block_number = a.block_number + 1 AND b.parent_hash <> a.block_hash";
     assert_eq!(site.count(broken).await, 0);
 }

@@ -34,7 +34,10 @@ async fn a_range_cap_is_learned_however_it_is_worded() {
         let rig = Rig::new(Chain::new(1500, 11)).await;
         rig.node.habit(move |request, chain| match u16::try_from(code) {
             Ok(status) if is_wider(request, cap) => Act::Reply(Reply::text(status, message)),
-            _ => each(request, |call| if is_wider(call, cap) { refusal(call, code, message) } else { chain.answer(call) }),
+            _ => each(
+                request,
+                |call| if is_wider(call, cap) { refusal(call, code, message) } else { chain.answer(call) },
+            ),
         });
         let indexer = rig.indexer().start().await;
         rig.synced().await;
@@ -154,7 +157,8 @@ async fn odd_logs_are_kept_or_left_out_as_they_should_be() {
     ]);
     let rig = Rig::new(chain).await;
     let secure = TlsProxy::start(rig.node.url()).await;
-    let _indexer = indexer(&rig.site, secure.url()).env("HOLDFAST_INDEXER__RPC_CA_PATH", secure.ca_path()).start().await;
+    let _indexer =
+        indexer(&rig.site, secure.url()).env("HOLDFAST_INDEXER__RPC_CA_PATH", secure.ca_path()).start().await;
     await_cursor(&rig.site, 1).await;
     let rows = "SELECT concat_ws(' ', log_index, amount, token_id) FROM holdfast.transfers \
                 WHERE extract(epoch FROM block_timestamp) = 1700000012 ORDER BY log_index, amount";
@@ -175,5 +179,7 @@ async fn token_metadata_is_stored_and_a_revert_leaves_its_field_null() {
         })
     });
     let _indexer = rig.indexer().start().await;
-    rig.site.await_count("holdfast.token_metadata WHERE symbol = 'MKR\u{fffd}' AND name IS NULL AND decimals = 18", 1).await;
+    rig.site
+        .await_count("holdfast.token_metadata WHERE symbol = 'MKR\u{fffd}' AND name IS NULL AND decimals = 18", 1)
+        .await;
 }

@@ -36,7 +36,8 @@ async fn the_classic_tear_heals_and_its_gap_is_backfilled_across_a_kill() {
     assert_eq!(rig.site.count("holdfast.sync_gaps WHERE (from_block, to_block) = (241, 29948)").await, 1);
     assert_eq!(rig.site.count("holdfast.sync_heals WHERE success AND gap_size = 29708").await, 1);
     let logs = indexer.logs();
-    let steps = ["CRITICAL_STALL", "SPACE-TIME TEAR DETECTED", "Step 1/3", "Step 2/3", "Step 3/3", "Self-healing SUCCESS"];
+    let steps =
+        ["CRITICAL_STALL", "SPACE-TIME TEAR DETECTED", "Step 1/3", "Step 2/3", "Step 3/3", "Self-healing SUCCESS"];
     assert!(steps.map(|step| logs.find(step).expect(step)).is_sorted(), "{logs}");
     assert_has(&indexer.wait_for_log("SPACE-TIME").await, "DeadlockWatchdog");
 
@@ -76,7 +77,8 @@ async fn the_drill_heals_on_a_quiet_chain_and_on_a_busy_one() {
         transfer(&anvil, amount).await;
         anvil.mine(250).await;
     }
-    let settings = [("DATABASE_URL", site.db.url()), ("CHAIN_ID", "31337"), ("DEMO_MODE", "true"), ("RPC_URLS", anvil.url())];
+    let settings =
+        [("DATABASE_URL", site.db.url()), ("CHAIN_ID", "31337"), ("DEMO_MODE", "true"), ("RPC_URLS", anvil.url())];
     let indexer = Program::new("indexer").envs(settings).start().await;
     await_anvil(&site, &anvil).await;
     assert_eq!(indexer.status().await["deadlock_watchdog_enabled"], true);
@@ -102,7 +104,8 @@ async fn on_mainnet_the_watchdog_is_off_and_a_stall_recovers_from_the_cursor() {
     let indexer = watching(&rig).env("CHAIN_ID", "1").env("HOLDFAST_INDEXER__RPC_TIMEOUT", "1h").start().await;
     indexer.wait_for_log("Environment check failed").await;
     assert_has(&indexer.wait_for_log("CRITICAL_STALL").await, "idle_time");
-    let asked = async || rig.node.received("eth_getLogs").iter().filter(|call| ranges(call).any(|it| it.0 == 241)).count();
+    let asked =
+        async || rig.node.received("eth_getLogs").iter().filter(|call| ranges(call).any(|it| it.0 == 241)).count();
     eventually("the pipeline to restart from the cursor", asked, |times| *times >= 3).await;
     let status = indexer.status().await;
     assert_eq!([&status["deadlock_watchdog_enabled"], &status["stalled"]], [false, true]);
