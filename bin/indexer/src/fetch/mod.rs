@@ -33,6 +33,7 @@ pub struct Fetcher {
     anchor: Option<BlockRef>,
     /// A fetch that takes longer returns what it has, so that slow progress is not taken for a stall.
     patience: Duration,
+    poll_interval: Duration,
     concurrency: usize,
     width: AtomicI64,
 }
@@ -46,8 +47,8 @@ impl Fetcher {
         anchor: Option<BlockRef>,
     ) -> Arc<Self> {
         let patience = MAX_FETCH_TIME.min(*settings.deadlock_stall_threshold_seconds / 4);
-        let (concurrency, width) = (settings.concurrency, FIRST_WIDTH.into());
-        Arc::new(Self { pool, tip, selection, anchor, patience, concurrency, width })
+        let (poll_interval, concurrency, width) = (*settings.poll_interval, settings.concurrency, FIRST_WIDTH.into());
+        Arc::new(Self { pool, tip, selection, anchor, patience, poll_interval, concurrency, width })
     }
 
     pub fn selection(&self) -> &Selection {
@@ -93,11 +94,14 @@ impl Fetcher {
     async fn persist(self: Arc<Self>, span: Span) -> (Span, Fetched) {
         let mut failures = 0;
         loop {
-            match self.attempt(span).await {
+            let fault = match self.attempt(span).await {
                 Ok(fetched) => return (span, fetched),
-                Err(_) => failures += 1,
-            }
-            tokio::time::sleep(Backoff::RECONNECT.delay(failures)).await;
+                Err(fault) => fault,
+            };
+            failures += 1;
+            // A node that lags is not down, and the next one behind its load balancer may be current.
+            let longest = if fault.kind == Kind::Behind { self.poll_interval } else { Duration::MAX };
+            tokio::time::sleep(Backoff::RECONNECT.delay(failures).min(longest)).await;
         }
     }
 }

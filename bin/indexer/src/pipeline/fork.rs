@@ -1,12 +1,12 @@
 //! Compares the stored blocks with a node's, and tells a reorg from a node that is behind or on another chain.
 
-use super::Stop;
+use runtime::Backoff;
+
+use super::{Stop, Writer};
 use crate::chain::{BlockNumber, BlockRef, ChainId, MAX_NUMBER, Tip, hex};
 use crate::head;
 use crate::rpc::{Call, Fault, Kind, Lane, Provider};
 use crate::tables::{Checkpoint, Identity};
-
-use super::Writer;
 
 pub struct Comparison {
     pub tip: Tip,
@@ -41,9 +41,16 @@ impl Writer {
     /// Ends the run if the stored blocks need rolling back.
     pub(super) async fn check_fork(&self) -> Result<(), Stop> {
         let stored = self.tables.checkpoint().await?.ok_or(Stop::Fenced)?;
-        match self.compare(&stored).await?.finding {
-            Finding::SameFork | Finding::NodeBehind => Ok(()),
-            Finding::Reorg { .. } | Finding::OtherChain => Err(Stop::OtherFork),
+        let mut failures = 0;
+        loop {
+            match self.compare(&stored).await.map(|comparison| comparison.finding) {
+                Ok(Finding::SameFork | Finding::NodeBehind) => return Ok(()),
+                Ok(Finding::Reorg { .. } | Finding::OtherChain) => return Err(Stop::OtherFork),
+                // Ending the run would throw away what backfill has in flight.
+                Err(Stop::Rpc(_)) => failures += 1,
+                Err(stop) => return Err(stop),
+            }
+            tokio::time::sleep(Backoff::RECONNECT.delay(failures)).await;
         }
     }
 

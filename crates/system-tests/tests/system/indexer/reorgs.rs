@@ -30,7 +30,7 @@ async fn forks_that_are_longer_shorter_seen_before_or_made_while_stopped() {
     let indexer = rig.indexer().start().await;
     rig.synced().await;
     let original = rig.node.chain().clone();
-    for (ancestor, blocks) in [(490, 15), (300, 1), (0, 400)] {
+    for (ancestor, blocks) in [(490, 15), (300, 3), (0, 400)] {
         {
             let mut chain = rig.node.chain();
             chain.fork_at(ancestor);
