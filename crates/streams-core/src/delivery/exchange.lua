@@ -18,7 +18,8 @@ local function count_socket(target)
   if not head then return end
   local was = call('HMGET', key, 'head', 'head_since')
   if was[1] ~= head then return call('HSET', key, 'head', head, 'head_since', now, 'head_sockets', 1) end
-  if call('HINCRBY', key, 'head_sockets', 1) > cfg.max_deliveries and now - was[2] >= cfg.dlq_idle and not in_grace() then
+  local sockets = call('HINCRBY', key, 'head_sockets', 1)
+  if sockets > cfg.max_deliveries and now - was[2] >= cfg.dlq_idle and not in_grace() then
     local entry = call('XRANGE', inbox, head, head)[1]
     if entry then set_aside(target, head, entry[2], 'max_deliveries') end
   end

@@ -1,6 +1,7 @@
 -- Stops or resumes giving a node new jobs. ARGV: node id, whether to drain. Returns how many it runs.
 if not load_node(ARGV[2]) then return false end
-if ARGV[3] == '1' then call('HSET', node_key(ARGV[2]), 'draining', 1) else call('HDEL', node_key(ARGV[2]), 'draining') end
+local key = node_key(ARGV[2])
+if ARGV[3] == '1' then call('HSET', key, 'draining', 1) else call('HDEL', key, 'draining') end
 local node = load_node(ARGV[2])
 advertise(node)
 dispatch(node.capabilities)
