@@ -63,18 +63,25 @@ class Node:
         elif frame["type"] == "message":
             print(json.dumps(frame["message"]), flush=True)
             await self.socket.send(json.dumps({"type": "ack", "ids": [frame["id"]]}))
+        elif frame["type"] == "error":
+            print(f"refused: {frame['error']}", file=sys.stderr)
 
     async def run(self, url: str, node_id: str, token: str = "") -> None:
         query = urlencode({"id": node_id, "slots": 4, "capabilities": "shout"})
         while self.socket is None or self.socket.close_code != REPLACED:
-            with contextlib.suppress(OSError, asyncio.TimeoutError, websockets.WebSocketException):
+            try:
                 async with websockets.connect(f"{url}/ws/node?{query}") as self.socket:
                     if token:
                         await self.socket.send(json.dumps({"type": "auth", "token": token}))
                     async for text in self.socket:
                         await self.hear(json.loads(text))
+            except (OSError, asyncio.TimeoutError, websockets.WebSocketException) as error:
+                print(f"not connected: {error}", file=sys.stderr)
             await asyncio.sleep(1)
 
 
 if __name__ == "__main__":
-    asyncio.run(Node().run(*sys.argv[1:]))
+    if len(sys.argv) not in (3, 4):
+        sys.exit(__doc__)
+    with contextlib.suppress(KeyboardInterrupt):
+        asyncio.run(Node().run(*sys.argv[1:]))
