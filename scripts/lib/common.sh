@@ -28,6 +28,25 @@ require_rust() {
   have cc || die "Rust needs a C compiler: run 'apt-get install build-essential' or 'xcode-select --install'"
 }
 
+# find_programs PROFILE: sets PROGRAMS to cargo's output folder, and puts it and Postgres's tools on PATH.
+find_programs() {
+  PROGRAMS=$(cargo metadata --no-deps --format-version 1 | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')/$1
+  PATH=$PROGRAMS:$PROGRAMS/examples:${POSTGRES_BIN:+$POSTGRES_BIN:}$PATH
+}
+
+# A developer's own settings and proxy must not reach the programs that a script starts.
+forget_settings() {
+  local name
+  for name in $(compgen -e); do
+    case $name in
+      HOLDFAST_*__* | HOLDFAST_CONFIG | HOLDFAST_SHUTDOWN_GRACE | OUTBOX_* | DEADLOCK_* | *_URL_FILE | RPC_URLS* | START_BLOCK | WATCHED_*)
+        unset "$name"
+        ;;
+    esac
+  done
+  export no_proxy=127.0.0.1 NO_PROXY=127.0.0.1
+}
+
 # shellcheck source=fetch.sh
 . "$ROOT/scripts/lib/fetch.sh"
 # shellcheck source=process.sh

@@ -1,11 +1,13 @@
 //! The operator's tool for every Holdfast daemon. It reads stored state, and needs no daemon's address.
 
+mod console;
 mod control;
 mod dlq;
 mod erase;
 mod migrate;
 mod output;
 mod servers;
+mod status;
 mod timeline;
 mod token;
 mod trace;
@@ -35,6 +37,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show the state of every part, what is wrong and what to do. Exits 1 when unhealthy
+    Status(status::Args),
+    /// Serve the same as a web page, with dead letters, timelines and traces
+    Console(console::Args),
     /// Create or upgrade schema holdfast
     Migrate(migrate::Args),
     /// Feed search and the chronicle from a table. With no table, list what is tracked
@@ -88,6 +94,8 @@ fn main() -> ExitCode {
         let cli = Cli::parse();
         let servers = Servers::new(cli.config.load()?);
         let output = match cli.command {
+            Command::Status(args) => status::run(&servers, &args).await,
+            Command::Console(args) => return console::run(servers, args).await.map(|()| ExitCode::SUCCESS),
             Command::Migrate(args) => migrate::run(&servers, args).await,
             Command::Track(args) => track::track(&servers, args).await,
             Command::Untrack(args) => track::untrack(&servers, args).await,

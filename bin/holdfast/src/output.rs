@@ -26,6 +26,10 @@ impl Output {
         Self::new(&text.clone(), text)
     }
 
+    pub fn json(&self) -> &str {
+        &self.json
+    }
+
     /// Exits 1 unless `ok`.
     pub fn succeeding_if(self, ok: bool) -> Self {
         Self { ok, ..self }

@@ -1,7 +1,7 @@
 //! The servers that commands use. Each is needed only by the commands that ask for it.
 
 use std::str::FromStr;
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use runtime::{Config, ConfigError, Settings, lock};
 use store::{DatabaseSettings, Db};
@@ -9,25 +9,32 @@ use streams_core::{InstanceId, RedisSettings, StreamSettings, Streams};
 
 pub struct Servers {
     config: Mutex<Config>,
+    db: OnceLock<Db>,
+    streams: OnceLock<Streams>,
 }
 
 impl Servers {
     pub fn new(config: Config) -> Self {
-        Self { config: Mutex::new(config) }
+        Self { config: Mutex::new(config), db: OnceLock::new(), streams: OnceLock::new() }
+    }
+
+    pub fn config(&self) -> MutexGuard<'_, Config> {
+        lock(&self.config)
     }
 
     pub fn settings<S: Settings>(&self) -> Result<S, ConfigError> {
-        lock(&self.config).section()
+        self.config().section()
     }
 
     /// Whether anything in the section `S` has been set.
     pub fn is_configured<S: Settings>(&self) -> bool {
-        lock(&self.config).mentions::<S>()
+        self.config().mentions::<S>()
     }
 
     /// Postgres, in whatever state its schema is.
     pub fn unchecked_db(&self) -> anyhow::Result<Db> {
-        Ok(Db::new(&self.settings::<DatabaseSettings>()?)?)
+        let db = Db::new(&self.settings::<DatabaseSettings>()?)?;
+        Ok(self.db.get_or_init(|| db).clone())
     }
 
     /// Postgres, with a current schema.
@@ -39,7 +46,8 @@ impl Servers {
     /// The scheduler's Redis.
     pub fn streams(&self) -> anyhow::Result<Streams> {
         let name = InstanceId::from_str("holdfast").map_err(anyhow::Error::msg)?;
-        Ok(Streams::new(self.settings()?, self.settings()?, name))
+        let (redis, streams) = (self.settings()?, self.settings()?);
+        Ok(self.streams.get_or_init(|| Streams::new(redis, streams, name)).clone())
     }
 
     pub fn report(&self) -> Result<String, ConfigError> {
@@ -49,6 +57,7 @@ impl Servers {
         self.settings::<outbox_core::OutboxSettings>()?;
         self.settings::<RedisSettings>()?;
         self.settings::<StreamSettings>()?;
-        Ok(lock(&self.config).report())
+        self.settings::<crate::console::ConsoleSettings>()?;
+        Ok(self.config().report())
     }
 }

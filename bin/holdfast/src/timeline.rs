@@ -32,7 +32,14 @@ pub async fn run(servers: &Servers, args: Args) -> anyhow::Result<Output> {
     let Args { entity_type, id, tenant, since, until, limit, cursor } = args;
     let (entity_type, entity_id, limit) = (Some(entity_type), Some(id), Some(limit));
     let filter = Filter { entity_type, entity_id, tenant, since, until, limit, cursor, ..Filter::default() };
-    let page = timeline::read(&servers.db().await?, &filter).await?;
+    read(servers, &filter).await
+}
+
+pub async fn read(servers: &Servers, filter: &Filter) -> anyhow::Result<Output> {
+    if let Some(problem) = filter.problem() {
+        anyhow::bail!(problem);
+    }
+    let page = timeline::read(&servers.db().await?, filter).await?;
     let rows = page.entries.iter().map(|entry| {
         let what = entry.summary.clone().unwrap_or_else(|| entry.payload.get().to_owned());
         [

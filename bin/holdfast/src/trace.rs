@@ -1,7 +1,7 @@
 //! `holdfast trace`
 
 use chrono::{DateTime, Utc};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use store::DatabaseSettings;
 use streams_core::RedisSettings;
 use streams_core::dlq::{self, Traced};
@@ -9,17 +9,19 @@ use streams_core::dlq::{self, Traced};
 use crate::output::{Output, optional, table, time};
 use crate::servers::Servers;
 
-#[derive(clap::Args)]
+const DEFAULT_LIMIT: u32 = 1000;
+
+#[derive(clap::Args, Deserialize)]
 pub struct Args {
     correlation_id: String,
-    /// The most events to show from each server
-    #[arg(long, default_value_t = 1000)]
-    limit: u32,
+    /// The most events to show from each server [default: 1000]
+    #[arg(long)]
+    limit: Option<u32>,
 }
 
 /// One event or message of a request.
 #[derive(Serialize, sqlx::FromRow)]
-pub struct Step {
+struct Step {
     queue: String,
     id: String,
     event_type: String,
@@ -34,7 +36,7 @@ pub struct Step {
 }
 
 pub async fn run(servers: &Servers, args: Args) -> anyhow::Result<Output> {
-    let steps = steps(servers, &args.correlation_id, args.limit).await?;
+    let steps = steps(servers, &args.correlation_id, args.limit.unwrap_or(DEFAULT_LIMIT)).await?;
     let rows = steps.iter().map(|step| {
         let entity = format!("{} {}", step.entity_type, step.entity_id);
         let [queue, id, event, status] = [&step.queue, &step.id, &step.event_type, &step.status].map(String::clone);
@@ -45,7 +47,7 @@ pub async fn run(servers: &Servers, args: Args) -> anyhow::Result<Output> {
 }
 
 /// Asks each server that is configured, and Postgres if neither is.
-pub async fn steps(servers: &Servers, correlation_id: &str, limit: u32) -> anyhow::Result<Vec<Step>> {
+async fn steps(servers: &Servers, correlation_id: &str, limit: u32) -> anyhow::Result<Vec<Step>> {
     let (mut steps, has_redis) = (Vec::new(), servers.is_configured::<RedisSettings>());
     if servers.is_configured::<DatabaseSettings>() || !has_redis {
         let read = sqlx::query_as(include_str!("trace.sql")).bind(correlation_id).bind(i64::from(limit));

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use runtime::Rate;
+
 use crate::chain::{BlockNumber, Span};
 
 #[derive(Default)]
@@ -18,7 +20,7 @@ pub struct Progress {
     pub backfill: IdleClock,
     /// Blocks indexed by this process.
     pub indexed: i64,
-    pub blocks_per_second: f64,
+    pub rate: Rate,
     /// Why the node's chain cannot be followed, until an operator acts.
     pub halted: Option<String>,
     pub metadata_pending: i64,
@@ -29,6 +31,11 @@ impl Progress {
     /// Makes the sequencer expect the block after `cursor`.
     pub fn resume_after(&mut self, cursor: BlockNumber) {
         (self.cursor, self.expected, self.attempted) = (Some(cursor), Some(cursor + 1), cursor);
+    }
+
+    pub fn count(&mut self, indexed: Span) {
+        self.indexed += indexed.blocks();
+        self.rate.add(indexed.blocks().unsigned_abs());
     }
 
     pub fn gap_blocks(&self) -> i64 {

@@ -1,6 +1,5 @@
 //! The indexer's part of `/api/status`, and the loop that keeps it and the gauges current.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,7 +15,6 @@ use crate::tables::Tables;
 
 const TICK: Duration = Duration::from_millis(250);
 const READ_INTERVAL: Duration = Duration::from_secs(1);
-const RATE_WINDOW: Duration = Duration::from_secs(20);
 /// A node may be below the cursor for this long, as one behind a load balancer often is, before that is reported.
 const BEHIND_GRACE: Duration = Duration::from_secs(3);
 const GAPS_SHOWN: usize = 20;
@@ -65,9 +63,10 @@ impl Status {
         let (tip, head, writer) = (*indexer.tip.borrow(), indexer.head(), *indexer.is_writer.borrow());
         let progress = indexer.progress();
         let lag = head.zip(progress.cursor).map(|(head, cursor)| head.saturating_sub(cursor).max(0));
+        let blocks_per_second = progress.rate.per_second();
         let eta = |lag: i64| match lag.saturating_add(progress.gap_blocks()) {
             0 => Some(0.0),
-            left => (progress.blocks_per_second > 0.0).then(|| (left as f64 / progress.blocks_per_second).ceil()),
+            left => (blocks_per_second > 0.0).then(|| (left as f64 / blocks_per_second).ceil()),
         };
         Self {
             chain_id: indexer.pool.chain(),
@@ -84,7 +83,7 @@ impl Status {
             open_gaps: progress.gaps.len(),
             gap_blocks: progress.gap_blocks(),
             gaps: progress.gaps.iter().take(GAPS_SHOWN).copied().collect(),
-            blocks_per_second: progress.blocks_per_second,
+            blocks_per_second,
             eta_seconds: lag.and_then(eta),
             eco_mode,
             demo_mode: indexer.settings.demo_mode,
@@ -127,16 +126,8 @@ pub fn start(daemon: &Daemon, indexer: &Arc<Indexer>) {
 }
 
 async fn keep_current(indexer: Arc<Indexer>, rpc: Dependency, chain: Dependency, pulse: Pulse) -> anyhow::Result<()> {
-    let mut samples = VecDeque::new();
     let mut level_at = Instant::now();
     while pulse.sleep(TICK).await {
-        {
-            let mut progress = indexer.progress();
-            samples.push_back((Instant::now(), progress.indexed));
-            samples.retain(|(at, _)| at.elapsed() <= RATE_WINDOW);
-            let (at, indexed) = samples[0];
-            progress.blocks_per_second = (progress.indexed - indexed) as f64 / at.elapsed().max(TICK).as_secs_f64();
-        }
         let status = Status::of(&indexer);
         status.export();
 

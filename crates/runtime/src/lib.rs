@@ -11,6 +11,7 @@ pub mod http;
 mod logs;
 mod program;
 mod pulse;
+mod rate;
 mod systemd;
 mod telemetry;
 pub mod text;
@@ -21,6 +22,7 @@ pub use daemon::{Daemon, DaemonSettings};
 pub use dependency::Dependency;
 pub use program::{ConfigArgs, DaemonArgs, main};
 pub use pulse::Pulse;
+pub use rate::Rate;
 
 /// Locks a mutex whose value stays valid whatever its last holder did.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -99,12 +99,12 @@ fn parse_hours(text: &str) -> Result<f64, &'static str> {
 #[derive(clap::Args)]
 pub struct ChangeArgs {
     #[command(flatten)]
-    selection: Selection,
+    pub selection: Selection,
     #[command(flatten)]
-    signature: Signature,
+    pub signature: Signature,
     /// Show what would change, and change nothing
     #[arg(long)]
-    dry_run: bool,
+    pub dry_run: bool,
 }
 
 #[derive(clap::Args)]
@@ -119,6 +119,10 @@ pub struct Payload {
 }
 
 impl Payload {
+    pub fn text(payload: String) -> Self {
+        Self { payload: Some(payload), payload_file: None }
+    }
+
     fn read(self) -> anyhow::Result<Box<RawValue>> {
         let text = match self.payload_file {
             Some(path) => runtime::text::read_file(&path).with_context(|| format!("cannot read {}", path.display()))?,
@@ -184,6 +188,15 @@ pub async fn run(servers: &Servers, command: Command) -> anyhow::Result<Output> 
     } else {
         outbox::change(servers, &args, &change, wait).await
     }
+}
+
+/// How many dead letters there are of each reason and entity type, most first.
+pub async fn groups(servers: &Servers, queue: &str) -> anyhow::Result<Output> {
+    let groups = match queue {
+        scheduler::QUEUE => scheduler::groups(servers).await?,
+        _ => outbox::groups(servers, queue).await?,
+    };
+    Output::new(&groups, "")
 }
 
 /// The result of `replay --wait`. `queue` is the state afterwards, as JSON and as text.

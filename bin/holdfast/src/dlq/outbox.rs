@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
-use outbox_core::dlq::{self, Change, Detail, HistoryEntry, Selector};
+use outbox_core::dlq::{self, Change, Detail, Group, HistoryEntry, Selector};
 use outbox_core::{OutboxSettings, Queue, Reason};
 use serde_json::json;
 use store::Db;
@@ -72,6 +72,11 @@ pub async fn show(servers: &Servers, selection: &Selection) -> anyhow::Result<Ou
         text + &history_table(history, "")
     };
     Output::new(&details, details.iter().map(describe).collect::<Vec<_>>().join("\n"))
+}
+
+pub async fn groups(servers: &Servers, queue: &str) -> anyhow::Result<Vec<Group>> {
+    let db = servers.db().await?;
+    Ok(dlq::groups(&db, &Queue::find(&db, queue).await?).await?)
 }
 
 pub async fn history(servers: &Servers, queue: &str, limit: u32) -> anyhow::Result<Output> {

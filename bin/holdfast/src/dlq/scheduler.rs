@@ -1,9 +1,10 @@
 //! The dead letters of the scheduler.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, ensure};
-use outbox_core::dlq::Change;
+use outbox_core::dlq::{Change, Group};
 use serde::Serialize;
 use serde_json::json;
 use streams_core::Streams;
@@ -18,6 +19,7 @@ pub const QUEUE: &str = "scheduler";
 
 /// How far back `show` looks for a message's history.
 const HISTORY_SEARCHED: usize = 10_000;
+const GROUPED: usize = 10_000;
 
 async fn select(streams: &Streams, selection: &Selection) -> anyhow::Result<Vec<Letter>> {
     let Selection { entity_type, tenant, error_reason, since_hours, .. } = selection.clone();
@@ -79,6 +81,22 @@ pub async fn show(servers: &Servers, selection: &Selection) -> anyhow::Result<Ou
         text + &history_table(history.iter().copied(), "")
     };
     Output::new(&details, details.iter().map(describe).collect::<Vec<_>>().join("\n"))
+}
+
+/// Counts the oldest [`GROUPED`] only: Redis has to send each letter to be counted.
+pub async fn groups(servers: &Servers) -> anyhow::Result<Vec<Group>> {
+    let selector = Selector { limit: Some(GROUPED), ..Selector::default() };
+    let mut groups = BTreeMap::new();
+    for Letter { error_reason, entity_type, processed_at: oldest, .. } in
+        dlq::list(&servers.streams()?, &selector).await?
+    {
+        let first =
+            Group { error_reason: error_reason.clone(), entity_type: entity_type.to_owned(), events: 0, oldest };
+        groups.entry((error_reason, entity_type)).or_insert(first).events += 1;
+    }
+    let mut groups: Vec<_> = groups.into_values().collect();
+    groups.sort_by_key(|group| -group.events);
+    Ok(groups)
 }
 
 pub async fn history(servers: &Servers, limit: u32) -> anyhow::Result<Output> {

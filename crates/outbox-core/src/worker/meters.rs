@@ -1,8 +1,10 @@
 //! The `outbox_` metrics of one projection.
 
+use std::sync::Mutex;
 use std::time::Duration;
 
 use metrics::{Counter, Gauge, Histogram, counter, describe_counter, describe_gauge, describe_histogram, gauge};
+use runtime::{Rate, lock};
 
 use crate::queue::Setback;
 use crate::{Reason, Stats};
@@ -26,6 +28,7 @@ const RETRIED: &str = "outbox_retry_scheduled_total";
 pub(super) struct Meters {
     projection: &'static str,
     processed: Counter,
+    rate: Mutex<Rate>,
     pruned: Counter,
     last_success: Gauge,
     sink_up: Gauge,
@@ -49,6 +52,7 @@ impl Meters {
         let meters = Self {
             projection,
             processed: counter!("outbox_processed_total", &labels),
+            rate: Mutex::default(),
             pruned: counter!("outbox_dlq_pruned_total", &labels),
             last_success: gauge!("outbox_last_success_timestamp_seconds", &labels),
             sink_up: gauge!("outbox_sink_up", &labels),
@@ -75,8 +79,13 @@ impl Meters {
         self.batch_seconds.record(took);
         if delivered > 0 {
             self.processed.increment(delivered);
+            lock(&self.rate).add(delivered);
             self.last_success.set(chrono::Utc::now().timestamp_millis() as f64 / 1000.);
         }
+    }
+
+    pub fn events_per_second(&self) -> f64 {
+        lock(&self.rate).per_second()
     }
 
     /// Counts setbacks that have been stored, and logs the dead letters among them.

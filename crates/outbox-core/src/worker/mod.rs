@@ -77,7 +77,12 @@ impl Worker {
         let status = shared.clone();
         daemon.report(move || {
             let blocked = lock(&status.health).blocked_causes();
-            json!({"projection": P::NAME, "outbox": *lock(&status.stats), "blocked_entity_types": blocked})
+            json!({
+                "projection": P::NAME,
+                "outbox": *lock(&status.stats),
+                "events_per_second": status.meters.events_per_second(),
+                "blocked_entity_types": blocked,
+            })
         });
         claimer::start(&daemon, &shared);
         upkeep::start(&daemon, &shared);

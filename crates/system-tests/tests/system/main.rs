@@ -4,10 +4,12 @@
 #![expect(clippy::unwrap_used)]
 
 mod chronicle;
+mod console;
 mod daemon;
 mod indexer;
 mod outbox;
 mod scheduler;
 mod search;
 mod site;
+mod status;
 mod track;
