@@ -130,8 +130,10 @@ impl Snapshot {
         self.chains = sqlx::query_as(include_str!("chains.sql")).fetch_all(db).await?;
         for chain in &mut self.chains {
             chain.replicas = indexers.extract_if(.., |status| status["chain_id"] == chain.chain_id).collect();
-            chain.head = chain.replicas.iter().filter_map(|status| status["head"].as_i64()).max();
-            chain.lag = chain.head.map(|head| head.saturating_sub(chain.cursor).max(0));
+            // A heartbeat is some seconds older than the cursor.
+            chain.head =
+                chain.replicas.iter().filter_map(|it| it["head"].as_i64()).max().map(|it| it.max(chain.cursor));
+            chain.lag = chain.head.map(|head| head.saturating_sub(chain.cursor));
         }
         self.starting_indexers = indexers;
         Ok(())

@@ -4,10 +4,9 @@
  * @typedef {{severity: "problem" | "note", part: string, summary: string, next: string}} Finding
  * @typedef {{name: string, lag: number, oldest_age_seconds: number, inflight: number, stuck: number, done: number,
  *   dead_letters: number, paused: boolean, events_per_second: number, workers: object[]}} Projection
- * @typedef {{length: number, pending: number, oldest_age_seconds: number, dead_letters: number,
- *   served_by: string | null}} Inbox
- * @typedef {{instances: {id: string, alive: boolean, inbox: Inbox}[],
- *   jobs: {queued: number, running: number, nodes: number}}} Scheduler
+ * @typedef {{id: string, alive: boolean, length: number, pending: number, oldest_age_seconds: number, dead_letters: number,
+ *   served_by: string | null}} Instance
+ * @typedef {{instances: Instance[], jobs: {queued: number, running: number, nodes: number}}} Scheduler
  * @typedef {{role: string, idle_seconds: number, stalled: boolean, blocks_per_second: number, eco_mode: boolean,
  *   eta_seconds: number | null, deadlock_watchdog_enabled: boolean,
  *   providers: {url: string, head: number | null, max_range: number, error: string | null}[]}} Replica

@@ -6,7 +6,7 @@ import { badge, facts, hint, link, section, span, table } from "./dom.js";
 export function scheduler({ status }) {
   if (!status.scheduler) return [section("Scheduler", hint("No Redis is being read. Set REDIS_URL."))];
   const { instances, jobs } = status.scheduler;
-  const rows = instances.map(({ id, alive, inbox }) => [
+  const rows = instances.map(({ id, alive, ...inbox }) => [
     id,
     alive ? badge("alive", "good") : badge(inbox.served_by ? `served by ${inbox.served_by}` : "gone", "warn"),
     inbox.length,
