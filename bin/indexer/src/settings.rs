@@ -117,8 +117,6 @@ impl Settings for IndexerSettings {
         }
         let stock = self.outbox.0.iter().all(|name| matches!(name.as_str(), "search" | "chronicle"));
         Invalid::unless(stock, "outbox", "must list search, chronicle or both")?;
-        let local = self.chain_id.is_none_or(|id| ChainId(id) == ChainId::LOCAL);
-        Invalid::unless(local || !self.reset_on_node_restart, "reset_on_node_restart", "is only for chain 31337")?;
         let something = self.transfers || !self.contracts.is_empty();
         Invalid::unless(something, "transfers", "is off and there are no contracts, which leaves nothing to index")?;
         self.trusted_certificates()?;

@@ -82,7 +82,9 @@ fn tables(snapshot: &Snapshot) -> Vec<String> {
     });
     tables.push(table(["PROJECTION", "STATUS", "ERROR REASON", "ENTITY TYPE", "EVENTS"], reasons, ""));
     if let Some(scheduler) = &snapshot.scheduler {
-        let rows = scheduler.instances.iter().map(|it| {
+        // Every replaced pod leaves an id behind.
+        let shown = scheduler.instances.iter().filter(|it| it.alive || it.inbox.length + it.inbox.dead_letters > 0);
+        let rows = shown.map(|it| {
             let state = match (&it.inbox.served_by, it.alive) {
                 (_, true) => "alive".to_owned(),
                 (Some(other), false) => format!("served by {other}"),
@@ -96,7 +98,8 @@ fn tables(snapshot: &Snapshot) -> Vec<String> {
         let jobs = &scheduler.jobs;
         let jobs = format!("Jobs: {} queued, {} running, on {} nodes.\n", jobs.queued, jobs.running, jobs.nodes);
         tables.push(
-            table(["SCHEDULER", "STATE", "INBOX", "PENDING", "DLQ", "OLDEST"], rows, "No scheduler has run.") + &jobs,
+            table(["SCHEDULER", "STATE", "INBOX", "PENDING", "DLQ", "OLDEST"], rows, "No scheduler is running.")
+                + &jobs,
         );
     }
     let chains = snapshot.chains.iter().map(|it| {

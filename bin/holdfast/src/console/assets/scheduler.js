@@ -6,7 +6,8 @@ import { badge, facts, hint, link, section, span, table } from "./dom.js";
 export function scheduler({ status }) {
   if (!status.scheduler) return [section("Scheduler", hint("No Redis is being read. Set REDIS_URL."))];
   const { instances, jobs } = status.scheduler;
-  const rows = instances.map(({ id, alive, ...inbox }) => [
+  const shown = instances.filter((it) => it.alive || it.length + it.dead_letters > 0);
+  const rows = shown.map(({ id, alive, ...inbox }) => [
     id,
     alive ? badge("alive", "good") : badge(inbox.served_by ? `served by ${inbox.served_by}` : "gone", "warn"),
     inbox.length,
@@ -20,5 +21,5 @@ export function scheduler({ status }) {
     ["Running", jobs.running],
     ["Nodes", jobs.nodes],
   ]);
-  return [section("Instances", table(header, rows, "No scheduler has run.")), section("Jobs", totals)];
+  return [section("Instances", table(header, rows, "No scheduler is running.")), section("Jobs", totals)];
 }

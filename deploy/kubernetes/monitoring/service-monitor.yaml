@@ -1,0 +1,10 @@
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata: { name: holdfast, namespace: holdfast }
+spec:
+  # Gives every target job="holdfast", which the alerts look for.
+  jobLabel: app.kubernetes.io/part-of
+  selector:
+    matchLabels: { app.kubernetes.io/part-of: holdfast }
+  endpoints:
+    - { port: http, interval: 15s }

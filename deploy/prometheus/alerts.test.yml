@@ -1,0 +1,100 @@
+# promtool test rules deploy/prometheus/alerts.test.yml
+#
+# Each case has series that must fire and near misses that must not, and lists every alert that is firing.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: age fires once per projection, and not when falling, paused or under an override
+    interval: 1m
+    input_series:
+      - { series: 'outbox_oldest_age_seconds{projection="search",instance="a"}', values: 0+30x70 }
+      - { series: 'outbox_oldest_age_seconds{projection="search",instance="b"}', values: 0+30x70 }
+      - { series: 'outbox_oldest_age_seconds{projection="chronicle"}', values: 0+30x70 }
+      - { series: 'outbox_oldest_age_seconds{projection="draining"}', values: 9000-60x70 }
+      - { series: 'outbox_oldest_age_seconds{projection="held"}', values: 0+60x70 }
+      - { series: 'outbox_paused{projection="held"}', values: 1x70 }
+    promql_expr_test:
+      - expr: &firing sum without (alertstate, severity) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - { labels: '{alertname="OutboxOldestAgeNotFalling",projection="search"}', value: 1 }
+      - expr: *firing
+        eval_time: 65m
+        exp_samples:
+          - { labels: '{alertname="OutboxOldestAgeNotFalling",projection="search"}', value: 1 }
+          - { labels: '{alertname="OutboxOldestAgeNotFalling",projection="chronicle"}', value: 1 }
+          - { labels: '{alertname="OutboxPauseForgotten",projection="held"}', value: 1 }
+
+  - name: dead letters, stuck events and size, which two replicas do not double
+    interval: 1m
+    input_series:
+      - { series: 'outbox_terminal_failed_total{projection="search"}', values: 0x15 1x5 }
+      - { series: 'outbox_terminal_failed_total{projection="chronicle"}', values: 7x20 }
+      - { series: 'outbox_stuck_processing_events{projection="search"}', values: 3x20 }
+      - { series: 'outbox_stuck_processing_events{projection="chronicle"}', values: 0x18 3 3 }
+      - { series: 'outbox_size_bytes{projection="search",instance="a"}', values: 6000000000x20 }
+      - { series: 'outbox_size_bytes{projection="search",instance="b"}', values: 6000000000x20 }
+      - { series: 'outbox_size_bytes{projection="chronicle"}', values: 11000000000x20 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - { labels: '{alertname="OutboxTerminalFailuresRising",projection="search"}', value: 1 }
+          - { labels: '{alertname="OutboxEventsStuck",projection="search"}', value: 1 }
+          - { labels: '{alertname="OutboxLarge",projection="chronicle"}', value: 1 }
+
+  - name: the scheduler, in trouble and then recovered
+    interval: 1m
+    input_series:
+      - { series: scheduler_phase2_inbox_pending, values: 0+500x20 10000-100x20 }
+      - { series: scheduler_phase2_dlq_moved_total, values: 0+20x20 400+1x20 }
+      - { series: 'scheduler_phase2_redis_op_total{op="xautoclaim",result="err"}', values: 0+5x20 100x20 }
+      - { series: 'scheduler_phase2_redis_op_total{op="xclaim",result="ok"}', values: 0+500x40 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - { labels: '{alertname="SchedulerPendingGrowing"}', value: 1 }
+          - { labels: '{alertname="SchedulerDlqGrowing"}', value: 1 }
+          - { labels: '{alertname="SchedulerRedisErrors",op="xautoclaim"}', value: 1 }
+      - { expr: *firing, eval_time: 40m, exp_samples: [] }
+
+  - name: the indexer's writer, but not its standby or a backfill that moves
+    interval: 1m
+    input_series:
+      - { series: 'indexer_stalled{instance="writer"}', values: 1x20 }
+      - { series: 'indexer_writer{instance="writer"}', values: 1x20 }
+      - { series: 'indexer_gap_blocks{instance="writer"}', values: 500x20 }
+      - { series: 'indexer_self_healing_failure_total{instance="writer"}', values: 0+2x20 }
+      - { series: 'indexer_writer{instance="standby"}', values: 0x20 }
+      - { series: 'indexer_gap_blocks{instance="standby"}', values: 500x20 }
+      - { series: 'indexer_writer{instance="moving"}', values: 1x20 }
+      - { series: 'indexer_gap_blocks{instance="moving"}', values: 9000-100x20 }
+      - { series: 'indexer_self_healing_failure_total{instance="moving"}', values: 0x15 1x5 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - { labels: '{alertname="IndexerStalled",instance="writer"}', value: 1 }
+          - { labels: '{alertname="IndexerGapsOpen",instance="writer"}', value: 1 }
+          - { labels: '{alertname="IndexerHealsFailing",instance="writer"}', value: 1 }
+
+  - name: daemons that are down, hung, gone or waiting, but not one that was replaced
+    interval: 1m
+    input_series:
+      - { series: 'up{job="holdfast",instance="down"}', values: 0x20 }
+      - { series: 'up{job="other",instance="theirs"}', values: 0x20 }
+      - { series: 'holdfast_healthy{instance="hung"}', values: 0x20 }
+      - { series: 'holdfast_build_info{program="indexer"}', values: 1x3 stale }
+      - { series: 'holdfast_build_info{program="scheduler",instance="old"}', values: 1x3 stale }
+      - { series: 'holdfast_build_info{program="scheduler",instance="new"}', values: _x3 1x17 }
+      - { series: 'holdfast_dependency_up{dependency="sink"}', values: 0x20 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - { labels: '{alertname="HoldfastDaemonDown",job="holdfast",instance="down"}', value: 1 }
+          - { labels: '{alertname="HoldfastDaemonDown",instance="hung"}', value: 1 }
+          - { labels: '{alertname="HoldfastProgramGone",program="indexer"}', value: 1 }
+          - { labels: '{alertname="HoldfastDependencyDown",dependency="sink"}', value: 1 }

@@ -1,0 +1,142 @@
+# Every worker of a projection reports the same queue, so gauges are taken with max and only counters with sum.
+# `runbook` is a section of docs/runbook.md.
+groups:
+  - name: holdfast-outbox
+    rules:
+      - record: projection:outbox_oldest_age_seconds:max
+        expr: max by (projection) (outbox_oldest_age_seconds)
+      - record: projection:outbox_terminal_failed:increase10m
+        expr: sum by (projection) (increase(outbox_terminal_failed_total[10m]))
+
+      # Overrides. A rule like this one gives a projection its own limit, in place of the default in the alert. The
+      # others are projection:outbox_terminal_failed:limit, projection:outbox_stuck:limit and
+      # projection:outbox_size_bytes:limit.
+      - record: projection:outbox_oldest_age_seconds:limit
+        expr: vector(600)
+        labels: { projection: chronicle }
+
+      - alert: OutboxOldestAgeNotFalling
+        expr: |
+          projection:outbox_oldest_age_seconds:max
+            > on (projection) (
+              projection:outbox_oldest_age_seconds:limit or on (projection) 0 * projection:outbox_oldest_age_seconds:max + 120
+            )
+          and deriv(projection:outbox_oldest_age_seconds:max[5m]) >= 0
+          unless max by (projection) (outbox_paused) == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "The oldest event of {{ $labels.projection }} is old and getting no younger"
+          runbook: docs/runbook.md#the-oldest-age-is-not-falling
+      - alert: OutboxTerminalFailuresRising
+        expr: |
+          projection:outbox_terminal_failed:increase10m
+            > on (projection) (
+              projection:outbox_terminal_failed:limit or on (projection) 0 * projection:outbox_terminal_failed:increase10m
+            )
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.projection }} has new dead letters"
+          runbook: docs/runbook.md#dead-letters-are-rising
+      - alert: OutboxEventsStuck
+        expr: |
+          max by (projection) (outbox_stuck_processing_events)
+            > on (projection) (
+              projection:outbox_stuck:limit or on (projection) 0 * max by (projection) (outbox_stuck_processing_events)
+            )
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Events of {{ $labels.projection }} are stuck"
+          runbook: docs/runbook.md#events-are-stuck
+      - alert: OutboxLarge
+        expr: |
+          max by (projection) (outbox_size_bytes)
+            > on (projection) (
+              projection:outbox_size_bytes:limit or on (projection) 0 * max by (projection) (outbox_size_bytes) + 10e9
+            )
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "The outbox of {{ $labels.projection }} is large"
+          runbook: docs/runbook.md#the-outbox-is-large
+      - alert: OutboxPauseForgotten
+        expr: max by (projection) (outbox_paused) == 1
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.projection }} has been paused for an hour"
+          runbook: docs/runbook.md#a-pause-was-forgotten
+
+  - name: holdfast-scheduler
+    rules:
+      # An inbox is reported by the one instance that serves it, so these gauges do add up.
+      - alert: SchedulerPendingGrowing
+        expr: sum(scheduler_phase2_inbox_pending) > 1000 and sum(deriv(scheduler_phase2_inbox_pending[10m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Unacked messages keep growing
+          runbook: docs/runbook.md#pending-keeps-growing
+      - alert: SchedulerDlqGrowing
+        expr: sum(increase(scheduler_phase2_dlq_moved_total[15m])) > 100
+        labels: { severity: warning }
+        annotations:
+          summary: The scheduler's DLQ grows fast
+          runbook: docs/runbook.md#the-schedulers-dlq-grows
+      - alert: SchedulerRedisErrors
+        expr: sum by (op) (rate(scheduler_phase2_redis_op_total{result="err"}[2m])) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "Redis keeps failing {{ $labels.op }}"
+          runbook: docs/runbook.md#redis-errors
+
+  - name: holdfast-indexer
+    rules:
+      # Only a chain's writer reports a stall, but its standbys see the gaps too.
+      - alert: IndexerStalled
+        expr: indexer_stalled == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has work and makes no progress"
+          runbook: docs/runbook.md#the-indexer-is-stalled
+      - alert: IndexerGapsOpen
+        expr: indexer_gap_blocks > 0 and deriv(indexer_gap_blocks[15m]) >= 0 and indexer_writer == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has gaps that are not closing"
+          runbook: docs/runbook.md#gaps-stay-open
+      - alert: IndexerHealsFailing
+        expr: increase(indexer_self_healing_failure_total[10m]) > 1.5
+        labels: { severity: critical }
+        annotations:
+          summary: "Heals keep failing on {{ $labels.instance }}"
+          runbook: docs/runbook.md#heals-keep-failing
+
+  - name: holdfast-daemons
+    rules:
+      - alert: HoldfastDaemonDown
+        expr: up{job="holdfast"} == 0 or holdfast_healthy == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} is down or hung"
+          runbook: docs/runbook.md#a-daemon-is-down
+      # Where targets are discovered, a daemon with no pod has no `up` either.
+      - alert: HoldfastProgramGone
+        expr: group by (program) (last_over_time(holdfast_build_info[6h])) unless group by (program) (holdfast_build_info)
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "No {{ $labels.program }} is running"
+          runbook: docs/runbook.md#a-daemon-is-down
+      - alert: HoldfastDependencyDown
+        expr: holdfast_dependency_up == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} is waiting for {{ $labels.dependency }}"
+          runbook: docs/runbook.md#a-daemon-is-down
