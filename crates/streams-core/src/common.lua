@@ -12,3 +12,7 @@ local function by_name(flat)
   return named
 end
 
+-- WAIT covers only what its own connection wrote. A script that answers for an earlier write therefore makes one of
+-- its own, which a replica can confirm only once it has the earlier one.
+local function vouch() call('SET', base .. 'vouched', '', 'PX', 1000) end
+

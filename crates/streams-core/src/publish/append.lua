@@ -38,6 +38,7 @@ while at <= #ARGV do
       last, added[#added + 1] = answer, answer
       if seen then remembers = call('SET', seen, '', 'PX', cfg.remember) end
     end
+    if answer == 'repeat' then vouch() end
     answers[#answers + 1] = answer
     at = at + 5
   end

@@ -146,7 +146,7 @@ impl Streams {
             }
         }
         for (home, indices) in doubtful.into_iter().filter(|(_, indices)| !indices.is_empty()) {
-            let mut seen = self.in_inbox(&SEEN, home);
+            let mut seen = self.in_inbox(&SEEN, home).on(&self.intake);
             indices.iter().for_each(|&at| seen.push((items[at].envelope.target.as_str(), &items[at].once)));
             for (index, _) in indices.into_iter().zip(seen.run::<Vec<bool>>().await?).filter(|(_, seen)| *seen) {
                 outcomes[index] = Some(Ok(Accepted { id: items[index].id.clone(), entry: None }));

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use redis::streams::StreamInfoConsumersReply;
+use serde_json::json;
 use testkit::{Redis, TcpProxy, eventually, eventually_eq, eventually_within};
 
 use super::fleet::{Fleet, Socket, key, numbered, post, publish, to_session};
@@ -137,4 +138,35 @@ async fn waiting_for_replicas_refuses_what_no_replica_has() {
     let replica = Redis::start_with(&["--replicaof", "127.0.0.1", &fleet.redis.address().port().to_string()]).await;
     eventually_eq("a publish", async || post(&a, "/v1/messages", to_session("s", 1)).await.0, 202).await;
     assert!(replica.query::<u64>(&["XLEN", &key("a", "inbox")]).await >= 2);
+}
+
+#[tokio::test]
+async fn a_repeat_at_another_instance_waits_for_replicas_too() {
+    let master = Redis::start_with(&["--repl-diskless-sync-delay", "0"]).await;
+    let replica = Redis::start_with(&["--replicaof", "127.0.0.1", &master.address().port().to_string()]).await;
+    let fleet = Fleet::on(master, &[("HOLDFAST_REDIS__WAIT_REPLICAS", "1")]);
+    // Each repeat goes to an instance that has written nothing of its own to wait for.
+    let [a, b, c, d] =
+        futures_util::future::join_all(["a", "b", "c", "d"].map(|id| fleet.start(id))).await.try_into().ok().unwrap();
+    eventually_eq("a publish", async || post(&a, "/v1/messages", to_session("other", 0)).await.0, 202).await;
+    replica.process().freeze();
+    let message = json!({"type": "send_to_session", "session_id": "s", "message": 0, "id": "2"});
+    let job = json!({"payload": 1, "id": "2"});
+    let requests = [(&b, "/v1/messages", &message), (&c, "/v1/jobs", &job), (&d, "/v1/messages", &message)];
+    let mut statuses = Vec::new();
+    for (other, path, body) in &requests[..2] {
+        statuses.extend([post(&a, path, body).await.0, post(other, path, body).await.0]);
+    }
+    // Now only a former home knows the id.
+    let mut session = Socket::ready(&b, "session?id=s").await;
+    session.take_numbers(0..1).await;
+    let home = async || fleet.redis.query::<String>(&["HGET", "lingua:streams:{registry}:routes", "session:s"]).await;
+    eventually("the move", home, |route| route.contains(r#""home":"b""#)).await;
+    statuses.push(post(&d, "/v1/messages", &message).await.0);
+    assert_eq!(statuses, [503; 5]);
+
+    replica.process().thaw();
+    for (other, path, body) in requests {
+        eventually_eq("the repeat", async || post(other, path, body).await.0, 202).await;
+    }
 }
