@@ -33,6 +33,7 @@ script!(OVERVIEW, JOB, "jobs.lua", "overview.lua");
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct JobSettings {
+    /// For each capability. All together may have ten times as many.
     max_queued: u32,
     max_per_session: u32,
     max_attempts: u32,

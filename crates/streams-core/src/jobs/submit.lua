@@ -6,7 +6,10 @@ if earlier then return { 1, earlier } end
 local old = load_job(id)
 if old and (old.state ~= 'failed' or call('HGET', job_key(id), 'replay_of') == replay_of) then return { 1, id } end
 
-if call('ZCARD', queued) >= cfg.max_queued then return { 0, 'queue_full' } end
+-- A job that a node has room for never waits. Submitters choose the capabilities, so their sum needs a bound too.
+local is_full = call('ZCARD', base .. 'queue:' .. capability) >= cfg.max_queued
+  or call('ZCARD', queued) >= cfg.max_queued * 10
+if is_full and call('EXISTS', base .. 'free:' .. capability) == 0 then return { 0, 'queue_full' } end
 if session ~= '' then
   if call('SCARD', base .. 'session:' .. session) >= cfg.max_per_session then return { 0, 'too_many_jobs' } end
   call('SADD', base .. 'session:' .. session, id)

@@ -48,7 +48,7 @@ impl Refusal {
             ("target_full", "the target has target_maxlen messages waiting"),
             ("absent_quota", "the target is not connected, and the inbox is past absent_quota_percent"),
             ("out_of_memory", "Redis is at its memory limit"),
-            ("queue_full", "max_queued jobs are waiting"),
+            ("queue_full", "max_queued jobs of this capability are waiting, or ten times as many in all"),
             ("too_many_jobs", "the session has max_per_session unfinished jobs"),
         ];
         let bound = BOUNDS.into_iter().find(|bound| bound.0 == code);

@@ -183,3 +183,22 @@ async fn an_outage_of_redis_costs_a_job_neither_its_attempt_nor_its_result() {
     assert_eq!(worker.frame().await["accepted"], true);
     assert_eq!(read(&a, &id).await["attempt"], 1);
 }
+
+#[tokio::test]
+async fn jobs_that_no_node_can_take_leave_room_for_the_others() {
+    let fleet = Fleet::new(&[("HOLDFAST_SCHEDULER__JOBS__MAX_QUEUED", "2")]).await;
+    let a = fleet.start("a").await;
+    let job = |capability: &str| json!({"capability": capability, "payload": 1});
+    for number in 0..10 {
+        let nobody = job(&format!("nobody-{number}"));
+        submit(&a, nobody.clone()).await;
+        submit(&a, nobody.clone()).await;
+        assert_eq!(post(&a, "/v1/jobs", nobody).await.1["code"], "queue_full");
+    }
+
+    // With the sum at its bound, only a job that starts at once is taken.
+    let mut worker = node(&a, "id=n&slots=1&capabilities=x").await;
+    let id = submit(&a, job("x")).await;
+    assert_eq!(worker.frame().await["job_id"], id);
+    assert_eq!(post(&a, "/v1/jobs", job("x")).await.1["code"], "queue_full");
+}
