@@ -32,11 +32,24 @@ local function state_of(target)
   return state
 end
 
--- An entry's target, and when it expires. There is no target for a plain entry that has not been adopted.
+-- An entry's target, and when it expires by `ttl_clock`. A plain entry has no target until it is adopted.
 local function address_of(id, fields)
   if fields[5] == '_to' then return fields[6], tonumber(fields[12]) end
   local expires, target = string.match(call('HGET', adopted, id) or '', '^(%d*) (.*)$')
   return target, tonumber(expires)
+end
+
+local downtime
+-- The time by which entries expire. Whoever serves the inbox reads it at least every second, so a longer silence is
+-- an outage, and is left out. Whichever script comes first after one sees that for itself.
+local function ttl_clock()
+  if not downtime then
+    local was = call('HMGET', meta, 'downtime', 'clock_read')
+    local silence = now - (tonumber(was[2]) or now)
+    downtime = (tonumber(was[1]) or 0) + (silence > 1500 and silence or 0)
+    call('HSET', meta, 'downtime', downtime, 'clock_read', now)
+  end
+  return now - downtime
 end
 
 local function in_grace() return now < (tonumber(call('HGET', meta, 'grace_until')) or 0) end

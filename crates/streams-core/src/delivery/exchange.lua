@@ -53,7 +53,7 @@ local function claim(target, from, count, bytes)
       if entry and entry[1] == ids[i] then
         at = at + 1
         local _, expires = address_of(entry[1], entry[2])
-        if expires and expires <= now then
+        if expires and expires <= ttl_clock() then
           set_aside(target, entry[1], entry[2], 'expired')
         else
           local size = #(entry[2][1] == 'payload' and entry[2][2] or by_name(entry[2]).payload)

@@ -3,6 +3,8 @@
 local role = ARGV[2]
 local lease = by_name(call('HGETALL', meta))
 local ends = tonumber(lease['until']) or 0
+-- Redis is up, whoever gets the lease.
+ttl_clock()
 
 if role == 'release' then
   if lease.run == cfg.run then call('HSET', meta, 'until', 0) end

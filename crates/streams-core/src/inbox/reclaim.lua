@@ -3,7 +3,7 @@
 -- idle entries, the plain entries, and how many entries had been deleted.
 local PAGE = 200
 local rows = call('XPENDING', inbox, cfg.group, 'IDLE', cfg.reclaim_idle, ARGV[2], '+', PAGE)
-local has_room, patient = dlq_has_room(), in_grace()
+local has_room, patient, clock = dlq_has_room(), in_grace(), ttl_clock()
 local burials, present, plain, is_present = {}, {}, {}, {}
 
 local function report(id, reason)
@@ -25,7 +25,7 @@ local function inspect(id, consumer, exhausted)
     -- It is being worked on or is waiting its turn, which is no delivery.
     call('XCLAIM', inbox, cfg.group, consumer, 0, id, 'JUSTID')
     if not target then plain[#plain + 1] = entry end
-  elseif expires and expires <= now and has_room then
+  elseif expires and expires <= clock and has_room then
     report(id, 'expired')
   elseif exhausted then
     report(id, 'target_absent')

@@ -37,6 +37,7 @@ impl Burial {
 
 pub(super) async fn run(server: Arc<Server>, pulse: Pulse) -> anyhow::Result<()> {
     let reclaim_idle = Duration::from_millis(server.streams.settings.reclaim_min_idle_ms.into());
+    // At most a second, or `ttl_clock` would take the pause for an outage.
     let interval = (reclaim_idle / 5).clamp(Duration::from_millis(20), Duration::from_secs(1));
     let mut failing = false;
     while pulse.sleep(interval).await {

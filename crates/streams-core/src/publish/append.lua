@@ -25,7 +25,7 @@ while at <= #ARGV do
     if is_plain and not moved and call('HEXISTS', adopted, body) == 1 then
       answer = body
     elseif not answer then
-      local expires = ttl == '0' and '' or now + ttl
+      local expires = ttl == '0' and '' or ttl_clock() + ttl
       if is_plain then
         answer = body
         call('HSET', adopted, body, expires .. ' ' .. target)

@@ -126,6 +126,32 @@ async fn the_time_that_redis_was_down_counts_against_no_message() {
 }
 
 #[tokio::test]
+async fn a_ttl_leaves_out_the_time_that_redis_was_down_and_then_runs_on() {
+    let eager = [
+        ("HOLDFAST_SCHEDULER__PHASE2__RECLAIM_MIN_IDLE_MS", "100"),
+        ("HOLDFAST_SCHEDULER__PHASE2__DLQ_MAX_DELIVERIES", "100000"),
+    ];
+    let fleet = Fleet::new(&eager).await;
+    let link = TcpProxy::start(fleet.redis.url()).await;
+    let a = fleet.program("a").env("REDIS_URL", link.url()).start().await;
+    a.ready().await;
+    let brief = |id: &str| json!({"type": "send_to_session", "session_id": id, "message": 0, "ttl_ms": 6000});
+    publish(&a, json!([brief("s"), brief("absent")])).await;
+    link.refuse().await;
+    let seconds = async || fleet.redis.query::<(u64, u64)>(&["TIME"]).await.0;
+    let began = seconds().await;
+    eventually("the ttl to pass", seconds, |now| *now > began + 6).await;
+    link.restore().await;
+
+    let mut session = Socket::ready(&a, "session?id=s").await;
+    eventually_eq("a publish", async || post(&a, "/v1/messages", to_session("s", 1)).await.0, 202).await;
+    session.take_numbers(0..2).await;
+    fleet.await_length("a", "dlq", 1).await;
+    let letter = fleet.dead_letters().await.remove(0);
+    assert_eq!([&letter["entity_id"], &letter["error_reason"]], ["absent", "expired"]);
+}
+
+#[tokio::test]
 async fn waiting_for_replicas_refuses_what_no_replica_has() {
     let fleet = Fleet::on(
         Redis::start_with(&["--repl-diskless-sync-delay", "0"]).await,
