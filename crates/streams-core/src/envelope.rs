@@ -1,12 +1,9 @@
 //! The JSON in an inbox entry's `payload`.
 
-use std::borrow::Cow;
-
-use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::target::check_name;
-use crate::{Role, Target};
+use crate::{Fields, Role, Target};
 
 /// A year.
 const MAX_TTL_MS: u64 = 365 * 24 * 3600 * 1000;
@@ -35,42 +32,42 @@ pub enum BadEnvelope {
     TooLarge(usize, usize),
 }
 
-/// Flat, because `RawValue` does not work inside a tagged enum.
-#[derive(Deserialize)]
-#[serde(expecting = "an object with a `type`")]
-struct Fields<'a> {
-    #[serde(borrow, rename = "type")]
-    kind: Cow<'a, str>,
-    session_id: Option<String>,
-    node_id: Option<String>,
-    #[serde(borrow)]
-    message: &'a RawValue,
-    id: Option<String>,
-    correlation_id: Option<String>,
-    ttl_ms: Option<u64>,
-}
-
 impl<'a> Envelope<'a> {
-    /// Parses and checks at most `max_bytes`.
+    /// Parses and checks at most `max_bytes` that are already stored. A newer version may have written them, so unknown
+    /// fields are ignored.
     pub fn parse(bytes: &'a [u8], max_bytes: usize) -> Result<Self, BadEnvelope> {
+        Self::read(bytes, max_bytes, false)
+    }
+
+    /// Like [`parse`](Self::parse), but an unknown field is refused.
+    pub fn parse_request(bytes: &'a [u8], max_bytes: usize) -> Result<Self, BadEnvelope> {
+        Self::read(bytes, max_bytes, true)
+    }
+
+    fn read(bytes: &'a [u8], max_bytes: usize, is_request: bool) -> Result<Self, BadEnvelope> {
         if bytes.len() > max_bytes {
             return Err(BadEnvelope::TooLarge(bytes.len(), max_bytes));
         }
         let text = str::from_utf8(bytes).map_err(|error| BadEnvelope::Json(error.to_string()))?;
         let fields = serde_json::from_str(text).map_err(|error| match serde_json::from_str::<&RawValue>(text) {
-            Ok(_) => BadEnvelope::Shape(error.to_string()),
+            Ok(_) => BadEnvelope::Shape(format!("an envelope is an object with a `type`: {error}")),
             Err(error) => BadEnvelope::Json(error.to_string()),
         })?;
-        Self::check(text, fields).map_err(BadEnvelope::Shape)
+        Self::check(text, &fields, is_request).map_err(BadEnvelope::Shape)
     }
 
-    fn check(text: &'a str, fields: Fields<'a>) -> Result<Self, String> {
-        let Fields { kind, session_id, node_id, message, id, correlation_id, ttl_ms } = fields;
-        let target = match &*kind {
-            "send_to_session" => Target::new(Role::Session, &session_id.ok_or("missing field `session_id`")?)?,
-            "dispatch_to_node" => Target::new(Role::Node, &node_id.ok_or("missing field `node_id`")?)?,
+    fn check(text: &'a str, fields: &Fields<'a>, is_request: bool) -> Result<Self, String> {
+        let (role, address) = match fields.required::<String>("type")?.as_str() {
+            "send_to_session" => (Role::Session, "session_id"),
+            "dispatch_to_node" => (Role::Node, "node_id"),
             _ => return Err("unknown `type`; expected send_to_session or dispatch_to_node".to_owned()),
         };
+        if is_request {
+            fields.only(&[&["type", address, "message", "id", "correlation_id", "ttl_ms"]])?;
+        }
+        let target = Target::new(role, &fields.required::<String>(address)?)?;
+        let (message, ttl_ms) = (fields.required_json("message")?, fields.optional("ttl_ms")?);
+        let (id, correlation_id) = (fields.optional::<String>("id")?, fields.optional::<String>("correlation_id")?);
         id.as_deref().map_or(Ok(()), |id| check_name("`id`", id))?;
         correlation_id.as_deref().map_or(Ok(()), |id| check_name("`correlation_id`", id))?;
         if ttl_ms.is_some_and(|ttl| !(1..=MAX_TTL_MS).contains(&ttl)) {

@@ -24,13 +24,14 @@ pub(super) async fn submit(
     if body.len() > limit {
         return Err(Refused::too_large(format!("the job has {} bytes, and the limit is {limit}", body.len())));
     }
-    let spec = JobSpec::parse(&body).map_err(Refused::invalid)?;
+    let spec = JobSpec::parse_request(&body, &[]).map_err(Refused::invalid)?;
     api.admit(1)?;
     let job_id = api.jobs.submit(&spec, None).await?;
     Ok((StatusCode::ACCEPTED, [(header::LOCATION, format!("/v1/jobs/{job_id}"))], Json(json!({ "job_id": job_id }))))
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(super) struct After {
     #[serde(default)]
     after: u64,

@@ -47,7 +47,7 @@ fn parse(body: &[u8], max_bytes: usize) -> Result<Vec<Envelope<'_>>, Refused> {
     }
     let (mut envelopes, mut refused) = (Vec::with_capacity(items.len()), Vec::new());
     for (index, item) in items.iter().enumerate() {
-        match Envelope::parse(item, max_bytes) {
+        match Envelope::parse_request(item, max_bytes) {
             Ok(envelope) => envelopes.push(envelope),
             Err(error @ BadEnvelope::TooLarge(..)) => refused.push((index, Refused::too_large(error))),
             Err(error) => refused.push((index, Refused::invalid(error))),

@@ -55,7 +55,8 @@ async fn greet(
     if sockets.jwt.is_on() {
         let no_token = || End::Unauthorized(r#"the first frame must be {"type":"auth","token":"…"}"#.to_owned());
         let first = sockets.shutdown.run_until_cancelled(timeout(AUTH_PATIENCE, wire.receive())).await;
-        let Ok(Frame::Auth(token)) = Frame::parse(&first.ok_or(End::Stopping)?.map_err(|_| no_token())??) else {
+        let first = Frame::parse(&first.ok_or(End::Stopping)?.map_err(|_| no_token())??);
+        let Frame::Auth(token) = first.map_err(|why| End::Unauthorized(format!("not an auth frame: {why}")))? else {
             return Err(no_token());
         };
         expires = Some(check(sockets, &token, target)?);
@@ -168,7 +169,7 @@ impl Connection<'_> {
                 let sent = self.sockets.shutdown.run_until_cancelled(node.reports.send(report)).await;
                 return sent.ok_or(End::Stopping)?.map(|()| None).map_err(|_| End::Gone);
             }
-            (Ok(Frame::Submit), _) if is_session => match JobSpec::parse(text.as_bytes()) {
+            (Ok(Frame::Submit), _) if is_session => match JobSpec::parse_request(text.as_bytes(), &["type"]) {
                 Ok(spec) => jobs.submit(&spec, Some(&self.target)).await.map_or_else(refused, |job_id| {
                     json!({"type": "submitted", "id": spec.id, "job_id": job_id}).to_string()
                 }),

@@ -88,6 +88,7 @@ pub fn routes(
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Greeting {
     id: String,
     slots: Option<u32>,

@@ -75,9 +75,13 @@ fn work<'a>(streams: &Streams, letter: &'a Letter, action: &Action<'a>) -> Resul
         } else {
             usize::MAX
         };
-        return Envelope::parse(payload, limit).map(Work::Message).map_err(|error| error.to_string());
+        let parse = if action.payload.is_some() { Envelope::parse_request } else { Envelope::parse };
+        return parse(payload, limit).map(Work::Message).map_err(|error| error.to_string());
     }
-    let mut spec = JobSpec::parse(payload)?;
+    let mut spec = match action.payload {
+        Some(_) => JobSpec::parse_request(payload, &["type", "job_id", "session_id"])?,
+        None => JobSpec::parse(payload)?,
+    };
     spec.id = None;
     let id = subject.job_id.ok_or("missing field `job_id`")?;
     Ok(Work::Job { spec, id, session: subject.session_id.unwrap_or_default() })

@@ -1,9 +1,9 @@
 //! What a submitter asks for.
 
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
 
+use crate::Fields;
 use crate::target::check_name;
 
 pub(super) const MOST_ATTEMPTS: u32 = 100;
@@ -11,13 +11,11 @@ pub(super) const MOST_ATTEMPTS: u32 = 100;
 const MAX_TIMEOUT_MS: u64 = 7 * 24 * 3600 * 1000;
 
 /// A checked job, which borrows its text.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(expecting = "an object with a `payload`")]
+#[derive(Debug)]
 pub struct JobSpec<'a> {
     /// Marks a repeat of the submission.
     pub id: Option<String>,
     capability: Option<String>,
-    #[serde(borrow)]
     pub(super) payload: &'a RawValue,
     pub(super) timeout_ms: Option<u64>,
     pub(super) max_attempts: Option<u32>,
@@ -25,9 +23,27 @@ pub struct JobSpec<'a> {
 }
 
 impl<'a> JobSpec<'a> {
-    /// Parses and checks it.
-    pub fn parse(bytes: &'a [u8]) -> Result<Self, String> {
-        let spec: Self = serde_json::from_slice(bytes).map_err(|error| error.to_string())?;
+    /// Parses and checks a request, which may have the fields in `also` besides a job's, and no others.
+    pub fn parse_request(bytes: &'a [u8], also: &[&str]) -> Result<Self, String> {
+        let fields: Fields<'_> = serde_json::from_slice(bytes).map_err(|error| error.to_string())?;
+        fields.only(&[also, &["payload", "capability", "timeout_ms", "max_attempts", "id", "correlation_id"]])?;
+        Self::check(&fields)
+    }
+
+    /// Parses and checks a stored job, whose unknown fields are ignored.
+    pub(crate) fn parse(bytes: &'a [u8]) -> Result<Self, String> {
+        Self::check(&serde_json::from_slice(bytes).map_err(|error| error.to_string())?)
+    }
+
+    fn check(fields: &Fields<'a>) -> Result<Self, String> {
+        let spec = Self {
+            id: fields.optional("id")?,
+            capability: fields.optional("capability")?,
+            payload: fields.required_json("payload")?,
+            timeout_ms: fields.optional("timeout_ms")?,
+            max_attempts: fields.optional("max_attempts")?,
+            correlation_id: fields.optional("correlation_id")?,
+        };
         let names =
             [("`id`", &spec.id), ("`capability`", &spec.capability), ("`correlation_id`", &spec.correlation_id)];
         for (what, name) in names {

@@ -190,3 +190,38 @@ async fn tls_and_a_password_work_and_an_eviction_policy_is_warned_of() {
     publish(&a, to_session("s", 0)).await;
     Socket::ready(&a, "session?id=s").await.take_numbers(0..1).await;
 }
+
+#[tokio::test]
+async fn a_misspelt_or_mistyped_field_is_refused_by_name_unless_it_is_already_in_an_inbox() {
+    let fleet = Fleet::new(&[]).await;
+    let a = fleet.start("a").await;
+    let message = |name: &str, value| json!({"type": "send_to_session", "session_id": "s", "message": 0, name: value});
+    let requests = [
+        ("/v1/messages", message("ttl", 5), "unknown field `ttl`"),
+        ("/v1/messages", json!([message("id", 7)]), "`id`: invalid type"),
+        ("/v1/jobs", json!({"payload": 1, "capabilty": "gpu"}), "unknown field `capabilty`"),
+        ("/v1/jobs", json!({"payload": 1, "timeout_ms": "5s"}), "`timeout_ms`: invalid type"),
+    ];
+    for (path, body, cause) in requests {
+        let (status, answer) = post(&a, path, body).await;
+        assert_eq!(status, 400, "{cause}");
+        assert_has(&answer.to_string(), cause);
+    }
+    assert_has(&a.get("/v1/jobs/any?aftr=1").await.1, "unknown field `aftr`");
+    assert!(Socket::open(&a, "node?id=n&capabilites=gpu").await.is_err_and(|error| error.contains("400")));
+
+    let mut session = Socket::ready(&a, "session?id=s").await;
+    let frames = [
+        (json!({"type": "submit", "payload": 1, "capabilty": "gpu"}), "unknown field `capabilty`"),
+        (json!({"type": "submit", "payload": 1, "id": 7}), "`id`: invalid type"),
+        (json!({"type": "ack", "id": "m"}), "unknown field `id`"),
+        (json!({"type": "ack", "ids": [7]}), "`ids`: invalid type"),
+        (json!({"type": "result", "job_id": "j", "attempt": 1, "reslt": 1}), "unknown field `reslt`"),
+    ];
+    for (frame, cause) in frames {
+        session.send(frame).await;
+        assert_has(&session.frame().await.to_string(), cause);
+    }
+    fleet.redis.execute(&["XADD", &key("a", "inbox"), "*", "payload", &message("newer", 1).to_string()]).await;
+    session.take_numbers(0..1).await;
+}

@@ -67,6 +67,9 @@ async fn a_bad_entry_is_a_dead_letter_with_its_bytes_and_can_be_patched_or_dropp
     assert_eq!(payloads, json!(["{oops", {"base64": "/wA="}, {"type": "shout", "message": 1}, ["body", "x"]]));
 
     assert_has(&fleet.holdfast(&["dlq", "replay", "scheduler"]).args(SIGNED).run().await.failure(), "patch or drop");
+    let misspelt = json!({"type": "send_to_session", "session_id": "s", "message": 0, "ttl": 5}).to_string();
+    let patch = ["dlq", "patch", "scheduler", "--ids", letters[0]["id"].as_str().unwrap(), "--payload", &misspelt];
+    assert_has(&fleet.holdfast(&patch).args(SIGNED).run().await.failure(), "unknown field `ttl`");
     let mended = to_session("s", 0).to_string();
     fleet.change("patch", &["--ids", letters[0]["id"].as_str().unwrap(), "--payload", &mended]).await;
     Socket::ready(&a, "session?id=s").await.take_numbers(0..1).await;

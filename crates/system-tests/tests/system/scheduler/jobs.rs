@@ -202,3 +202,17 @@ async fn jobs_that_no_node_can_take_leave_room_for_the_others() {
     assert_eq!(worker.frame().await["job_id"], id);
     assert_eq!(post(&a, "/v1/jobs", job("x")).await.1["code"], "queue_full");
 }
+
+#[tokio::test]
+async fn a_failure_may_be_any_json() {
+    let fleet = Fleet::new(&[]).await;
+    let a = fleet.start("a").await;
+    let mut worker = node(&a, "id=n&slots=1").await;
+    for (error, kept) in [(json!({"code": 28}), r#"{"code":28}"#), (Value::Null, "the node gave no cause")] {
+        let id = submit(&a, json!({"payload": 1, "max_attempts": 1})).await;
+        let job = worker.frame().await;
+        report(&mut worker, &job, "fail", "error", error).await;
+        assert_eq!(worker.frame().await["accepted"], true);
+        assert_eq!(read(&a, &id).await["error"], kept);
+    }
+}
