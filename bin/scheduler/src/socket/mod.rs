@@ -93,6 +93,8 @@ struct Greeting {
     id: String,
     slots: Option<u32>,
     capabilities: Option<String>,
+    #[serde(default)]
+    draining: bool,
     token: Option<String>,
 }
 
@@ -106,7 +108,7 @@ impl Greeting {
             return Ok((target, None));
         }
         let names = self.capabilities.iter().flat_map(|list| list.split(',')).filter(|name| !name.is_empty());
-        Ok((target, Some(Offer::new(self.slots.unwrap_or(1), names.map(str::to_owned).collect())?)))
+        Ok((target, Some(Offer::new(self.slots.unwrap_or(1), names.map(str::to_owned).collect(), self.draining)?)))
     }
 }
 

@@ -31,11 +31,14 @@ local function load_node(id)
   return node
 end
 
+-- At an operator's word, or at its own.
+local function is_draining(node) return (node.draining or node.own_drain) ~= nil end
+
 -- Lists the node as free, or not, to match its state.
 local function advertise(node)
   local load = call('SCARD', base .. 'running:' .. node.id) / node.slots
   for _, capability in ipairs(node.capabilities) do
-    if node.socket and not node.draining and load < 1 then
+    if node.socket and not is_draining(node) and load < 1 then
       call('ZADD', base .. 'free:' .. capability, load, node.id)
     else
       call('ZREM', base .. 'free:' .. capability, node.id)

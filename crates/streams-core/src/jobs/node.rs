@@ -24,16 +24,18 @@ script!(REPORT, JOB, "jobs.lua", "report.lua");
 pub struct Offer {
     slots: u32,
     capabilities: Vec<String>,
+    /// Whether the node has asked for a drain that Redis has yet to hear of.
+    asks_drain: bool,
 }
 
 impl Offer {
-    /// Checks them.
-    pub fn new(slots: u32, capabilities: Vec<String>) -> Result<Self, String> {
+    /// Checks them. A node that `asks_drain` keeps its jobs and gets no new ones.
+    pub fn new(slots: u32, capabilities: Vec<String>, asks_drain: bool) -> Result<Self, String> {
         if !(1..=1000).contains(&slots) || capabilities.len() > 64 {
             return Err("a node has 1 to 1000 slots, and at most 64 capabilities".to_owned());
         }
         capabilities.iter().try_for_each(|name| check_name("a capability", name))?;
-        Ok(Self { slots, capabilities })
+        Ok(Self { slots, capabilities, asks_drain })
     }
 }
 
@@ -43,7 +45,11 @@ impl Offer {
 #[expect(missing_docs, reason = "docs/protocol.md describes the fields")]
 pub enum Order {
     /// Comes first. The node stops any job that is not among these.
-    Assigned { job_ids: Vec<String> },
+    Assigned {
+        job_ids: Vec<String>,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        draining: bool,
+    },
     /// Run this, unless this attempt is already running.
     Job { job_id: String, attempt: u32, timeout_ms: u64, capability: Option<String>, payload: Box<RawValue> },
     /// Stop this attempt.
@@ -57,7 +63,7 @@ pub enum Order {
 pub enum Report {
     /// Of one attempt at a job.
     Attempt(String, u32, Outcome),
-    /// It wants no new jobs.
+    /// It wants no new jobs on this socket.
     Drain,
 }
 
@@ -123,13 +129,17 @@ impl Node {
     }
 
     fn call(&self, slots: u32) -> crate::script::Call<'_> {
-        self.jobs.call(&SYNC).arg((&self.id, &self.socket, self.stamp, slots)).json(&self.offer.capabilities)
+        self.jobs
+            .call(&SYNC)
+            .arg((&self.id, &self.socket, self.stamp, slots, self.offer.asks_drain))
+            .json(&self.offer.capabilities)
     }
 
     async fn sync(&mut self, orders: &mpsc::UnboundedSender<Order>) -> Result<(), Error> {
         let mut sync = self.call(self.offer.slots);
         self.sent.iter().flatten().for_each(|sent| sync.push(sent));
-        let Some(held) = entry::items(sync.run().await?).pop() else { return Ok(()) };
+        let Some((draining, held)) = sync.run::<Option<(bool, Value)>>().await? else { return Ok(()) };
+        self.offer.asks_drain = false;
         let held = entry::items(held).into_iter().map(redis::from_redis_value);
         let mut held: Vec<(u64, String, u32, u64, String, String)> = held.collect::<Result<_, _>>()?;
         held.sort();
@@ -137,7 +147,7 @@ impl Node {
         let now: BTreeMap<_, _> = held.iter().map(|(_, id, attempt, ..)| (id.clone(), *attempt)).collect();
         let send = |order| drop(orders.send(order));
         match self.sent.replace(now.clone()) {
-            None => send(Order::Assigned { job_ids: now.into_keys().collect() }),
+            None => send(Order::Assigned { job_ids: now.into_keys().collect(), draining }),
             // Before any new job, so that the node is never asked to run more than its slots.
             Some(before) => before
                 .into_iter()
@@ -157,7 +167,7 @@ impl Node {
         let mark = self.jobs.0.streams.unique();
         let mut failures = 0;
         let accepted = loop {
-            if let Ok(Some(accepted)) = self.try_record(&report, &mark).await {
+            if let Ok(Some(accepted)) = self.try_record(&report, &mark, orders).await {
                 break accepted;
             }
             failures += 1;
@@ -174,9 +184,15 @@ impl Node {
     }
 
     /// Whether it was accepted, or none if it must wait.
-    async fn try_record(&self, report: &Report, mark: &str) -> Result<Option<bool>, Error> {
+    async fn try_record(
+        &mut self,
+        report: &Report,
+        mark: &str,
+        orders: &mpsc::UnboundedSender<Order>,
+    ) -> Result<Option<bool>, Error> {
         let Report::Attempt(job_id, attempt, outcome) = report else {
-            return self.jobs.drain(&self.id, true).await.map(|_| Some(true));
+            self.offer.asks_drain = true;
+            return self.sync(orders).await.map(|()| Some(true));
         };
         let said = match outcome {
             Outcome::Progress(json) => ("progress", json.get()),

@@ -216,3 +216,35 @@ async fn a_failure_may_be_any_json() {
         assert_eq!(read(&a, &id).await["error"], kept);
     }
 }
+
+#[tokio::test]
+async fn a_nodes_own_drain_ends_with_its_socket_and_an_operators_stays() {
+    let fleet = Fleet::new(&[("HOLDFAST_SCHEDULER__JOBS__NODE_GRACE", "600")]).await;
+    let a = fleet.start("a").await;
+    let draining = async || a.json("/v1/nodes").await[0]["draining"].take();
+    let mut worker = node(&a, "id=n&slots=1").await;
+    worker.send(json!({"type": "drain"})).await;
+    eventually_eq("the drain", draining, true).await;
+    let id = submit(&a, json!({"payload": 1})).await;
+    assert_eq!(read(&a, &id).await["state"], "queued");
+
+    let reconnect = async |query: &str| {
+        let mut worker = Socket::ready(&a, &format!("node?id=n&slots=1{query}")).await;
+        (worker.frame().await, worker)
+    };
+    let drained = json!({"type": "assigned", "job_ids": [], "draining": true});
+    assert_eq!(reconnect("&draining=true").await.0, drained);
+    let (assigned, mut worker) = reconnect("").await;
+    assert_eq!(assigned, json!({"type": "assigned", "job_ids": [id]}));
+    let job = worker.frame().await;
+
+    assert_eq!(post(&a, "/v1/nodes/n/drain", "").await.0, 200);
+    worker.send(json!({"type": "drain"})).await;
+    assert!(finish(&mut worker, &job, "ok").await);
+    submit(&a, json!({"payload": 2})).await;
+    assert_eq!(reconnect("").await.0, drained);
+
+    let (_, mut worker) = reconnect("&draining=true").await;
+    http_client().delete(a.url("/v1/nodes/n/drain")).send().await.unwrap();
+    assert_eq!(worker.frame().await["payload"], 2);
+}
