@@ -3,9 +3,7 @@
 use serde_json::json;
 use testkit::{Port, http_client};
 
-use super::fleet::{Fleet, Socket, to_session};
-
-const SECRET: (&str, &str) = ("HOLDFAST_SCHEDULER__JWT__SECRET", "0123456789abcdef0123456789abcdef");
+use super::fleet::{Fleet, SECRET, Socket, to_session};
 
 #[tokio::test]
 async fn a_token_admits_one_id_and_role_until_it_expires_and_can_be_refreshed() {
@@ -33,6 +31,27 @@ async fn a_token_admits_one_id_and_role_until_it_expires_and_can_be_refreshed() 
 
     kept.send(auth(&["session", "s", "--ttl", "2s"], SECRET.1).await).await;
     assert_eq!(kept.next().await, Err(4401));
+}
+
+#[tokio::test]
+async fn a_token_must_have_the_issuer_and_the_audience_that_are_set() {
+    let (issuer, audience) = ("HOLDFAST_SCHEDULER__JWT__ISSUER", "HOLDFAST_SCHEDULER__JWT__AUDIENCE");
+    let (ours, for_us) = ((issuer, "shop"), (audience, "scheduler"));
+    let fleet = Fleet::new(&[SECRET]).await;
+    let a = fleet.program("a").envs([ours, for_us]).start().await;
+    let cases = [
+        (vec![ours, for_us], Ok(r#"{"type":"ready"}"#.to_owned())),
+        (vec![(issuer, "other"), for_us], Err(4401)),
+        (vec![ours, (audience, "other")], Err(4401)),
+        (vec![ours], Err(4401)),
+        (vec![for_us], Err(4401)),
+    ];
+    for (claims, expected) in cases {
+        let token = fleet.holdfast(&["token", "session", "s"]).envs(claims.clone()).run().await.success();
+        let mut socket = Socket::open(&a, "session?id=s").await.unwrap();
+        socket.send(json!({"type": "auth", "token": token.trim()})).await;
+        assert_eq!(socket.next().await, expected, "{claims:?}");
+    }
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use futures_util::SinkExt;
 use redis::streams::{StreamInfoConsumersReply, StreamInfoGroupsReply, StreamInfoStreamReply, StreamPendingCountReply};
 use serde_json::json;
 use testkit::{TlsProxy, eventually_eq};
@@ -58,6 +59,36 @@ async fn a_socket_gets_no_more_than_its_window() {
     session.ack(&sent[1]).await;
     session.take_numbers(3..10).await;
     fleet.await_length("a", "inbox", 2).await;
+}
+
+#[tokio::test]
+async fn a_socket_gets_no_more_once_window_bytes_are_unacked() {
+    let fleet = Fleet::new(&[("HOLDFAST_SCHEDULER__PHASE2__WINDOW_BYTES", "2500")]).await;
+    let a = fleet.start("a").await;
+    let mut session = Socket::ready(&a, "session?id=s").await;
+    // Each is past the bound on its own, and must still get through.
+    let large = |number: u64| json!([number, "x".repeat(3000)]);
+    for number in 0..20 {
+        publish(&a, to_session("s", large(number))).await;
+    }
+    let first = session.frame().await;
+    await_metric(&a, "scheduler_phase2_inbox_pending", &[], |pending| pending == 20.).await;
+    // A claim takes up to four entries before it knows their size.
+    let delivered = a.metric("scheduler_delivered_total", &[]).await;
+    assert!(delivered <= 4., "{delivered} were sent");
+    session.ack(&first).await;
+    for number in 1..20 {
+        assert_eq!(session.take().await, large(number));
+    }
+}
+
+#[tokio::test]
+async fn a_binary_frame_closes_the_socket() {
+    let fleet = Fleet::new(&[]).await;
+    let a = fleet.start("a").await;
+    let mut session = Socket::ready(&a, "session?id=s").await;
+    session.0.send(br#"{"type":"ack","ids":[]}"#.to_vec().into()).await.unwrap();
+    assert_eq!(session.next().await, Err(1003));
 }
 
 #[tokio::test]

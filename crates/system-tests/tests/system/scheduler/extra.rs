@@ -3,15 +3,39 @@
 use serde_json::json;
 use testkit::{Browser, HttpProxy, Program, Reply, eventually, eventually_eq, workspace_root};
 
-use super::fleet::{Fleet, numbered, post, publish};
+use super::fleet::{Fleet, SECRET, numbered, post, publish};
+
+async fn with_token(role: &str, id: &str) -> (Fleet, Option<String>) {
+    let fleet = Fleet::new(&[SECRET]).await;
+    let token = fleet.holdfast(&["token", role, id]).run().await.success();
+    (fleet, Some(token.trim().to_owned()))
+}
 
 #[tokio::test]
 async fn the_python_node_runs_a_job_and_takes_a_message() {
-    let fleet = Fleet::new(&[]).await;
+    python_node((Fleet::new(&[]).await, None)).await;
+}
+
+#[tokio::test]
+async fn the_python_node_shows_its_token() {
+    python_node(with_token("node", "n1").await).await;
+}
+
+#[tokio::test]
+async fn the_browser_session_acks_and_reconnects() {
+    browser_session((Fleet::new(&[]).await, None)).await;
+}
+
+#[tokio::test]
+async fn the_browser_session_shows_its_token_on_each_connection() {
+    browser_session(with_token("session", "s").await).await;
+}
+
+async fn python_node((fleet, token): (Fleet, Option<String>)) {
     let a = fleet.start("a").await;
     let python = std::env::var("HOLDFAST_TEST_PYTHON").unwrap_or_else(|_| "/usr/bin/python3".to_owned());
     let example = Program::at(python).arg(workspace_root().join("examples/node.py"));
-    let node = example.args([&format!("ws://{}", a.address()), "n1"]).spawn();
+    let node = example.args([&format!("ws://{}", a.address()), "n1"]).args(token).spawn();
     for (payload, field, expected) in
         [(json!({"text": "dune"}), "result", "DUNE"), (json!({}), "error", "KeyError('text')")]
     {
@@ -24,13 +48,14 @@ async fn the_python_node_runs_a_job_and_takes_a_message() {
     fleet.await_length("a", "inbox", 0).await;
 }
 
-#[tokio::test]
-async fn the_browser_session_acks_and_reconnects() {
-    let (fleet, port) = (Fleet::new(&[]).await, testkit::Port::reserve());
+async fn browser_session((fleet, token): (Fleet, Option<String>)) {
+    let port = testkit::Port::reserve();
     let program = fleet.program("a").args(["--listen", &port.address().to_string()]);
     let a = program.start().await;
     let script = std::fs::read_to_string(workspace_root().join("examples/session.js")).unwrap();
-    let start = format!("connect('ws://{}', 's', (message) => document.body.append(message + ';'))", port.address());
+    let get_token = token.map_or(String::new(), |token| format!(", async () => '{token}'"));
+    let start =
+        format!("connect('ws://{}', 's', (message) => document.body.append(message + ';'){get_token})", port.address());
     let page = format!("<body><script type=module>{script}\n{start}</script>");
     let site =
         HttpProxy::serve(move |_| std::future::ready(Reply::text(200, &page).with_header("content-type", "text/html")))

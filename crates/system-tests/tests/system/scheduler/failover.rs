@@ -49,6 +49,29 @@ async fn sigterm_hands_over_without_waiting_for_the_lease() {
 }
 
 #[tokio::test]
+async fn after_sigterm_a_survivor_has_the_sockets_and_the_inbox_before_the_lease_would_end() {
+    let fleet = Fleet::new(&[("HOLDFAST_SCHEDULER__PHASE2__LEASE", "60")]).await;
+    let (a, b) = (fleet.start("a").await, fleet.start("b").await);
+    let mut session = Socket::ready(&a, "session?id=s").await;
+    publish(&a, numbered("s", 0..2)).await;
+    session.take_numbers(0..1).await;
+    let unacked = session.frame().await;
+    let (status, closed) = tokio::join!(a.terminate(), session.next());
+    assert_eq!((status.code(), closed), (Some(0), Err(1012)));
+
+    // Only an instance that serves the inbox finds a plain entry.
+    fleet.redis.execute(&["XADD", &key("a", "inbox"), "*", "payload", &to_session("s", 2).to_string()]).await;
+    let mut session = Socket::ready(&b, "session?id=s").await;
+    assert_eq!(session.frame().await, unacked);
+    session.ack(&unacked).await;
+    // The lease had at least 50 s left.
+    let serves = async || b.status().await["inboxes"]["a"].is_object();
+    eventually_within(Duration::from_secs(40), "the handover", serves, |serves| *serves).await;
+    session.take_numbers(2..3).await;
+    fleet.await_length("a", "inbox", 0).await;
+}
+
+#[tokio::test]
 async fn a_second_live_process_is_refused_and_a_restart_waits_out_its_own_lease() {
     let fleet = Fleet::new(&[]).await;
     let a = fleet.start("a").await;

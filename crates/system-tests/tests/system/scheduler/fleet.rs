@@ -16,6 +16,9 @@ pub const IMPATIENT: [(&str, &str); 3] = [
     ("HOLDFAST_SCHEDULER__PHASE2__DLQ_MIN_IDLE_MS", "500"),
 ];
 
+/// Turns JWT on.
+pub const SECRET: (&str, &str) = ("HOLDFAST_SCHEDULER__JWT__SECRET", "0123456789abcdef0123456789abcdef");
+
 pub struct Fleet {
     pub redis: Redis,
     pub settings: Vec<(String, String)>,
