@@ -34,6 +34,11 @@ impl From<redis::ParsingError> for Error {
 }
 
 impl Error {
+    /// For a place that already names Redis.
+    pub(crate) fn cause(self) -> String {
+        if let Self::Unavailable(cause) = self { cause } else { self.to_string() }
+    }
+
     pub(crate) fn unexpected() -> Self {
         Self::Unavailable("a reply had an unexpected shape".to_owned())
     }
@@ -106,6 +111,9 @@ impl Redis {
         match of_pipeline.as_ref().and_then(|errors| errors.first()).map(|(_, it)| it.code()).or(error.code()) {
             Some("NOSCRIPT") => return Error::NoScript,
             Some("OOM") => return Error::OutOfMemory,
+            Some("TRYAGAIN" | "ASK" | "MOVED") => {
+                return Error::Unavailable("a Cluster slot is moving to another node".to_owned());
+            }
             None | Some("READONLY" | "MASTERDOWN" | "UNBLOCKED" | "NOAUTH") => self.forget(attempt),
             Some(_) => {}
         }

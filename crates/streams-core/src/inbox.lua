@@ -67,13 +67,20 @@ local function note_deleted(id)
   remove({ id })
 end
 
+-- The error of a dead letter that comes with none of its own.
+local function explain(reason)
+  if reason == 'expired' then return 'its ttl_ms passed before it was acked' end
+  if reason == 'target_absent' then return 'its target did not connect in time' end
+  return 'more than ' .. cfg.max_deliveries .. ' sockets took it, and none acked it'
+end
+
 -- Moves an entry to the DLQ, which must have room.
 local function bury(id, fields, reason, detail)
   local named, target = by_name(fields), address_of(id, fields)
   local pending = call('XPENDING', inbox, cfg.group, id, id, 1)[1]
   local letter = call('XADD', dlq, '*', 'payload', named.payload or cjson.encode(fields), 'src_stream', inbox,
     'src_id', id, 'deliveries', pending and pending[4] or 0, 'moved_at_ms', now, 'reason', reason,
-    'id', named._to and named.id or '', 'error', detail or '')
+    'id', named._to and named.id or '', 'error', detail ~= '' and detail or explain(reason))
   if reason == 'expired' or (reason == 'target_absent' and string.sub(target, 1, 8) == 'session:') then
     call('ZADD', base .. 'dlq:expiring', now, letter)
   end

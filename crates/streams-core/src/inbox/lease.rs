@@ -48,7 +48,7 @@ pub(super) async fn run(
         let lease = server.lease(own, reached && !redis.is_up()).await;
         let held = matches!(lease, Ok(Lease::Held));
         match lease {
-            Err(error) => redis.down(error),
+            Err(error) => redis.down(error.cause()),
             Ok(lease) => {
                 redis.up();
                 if !std::mem::replace(&mut reached, true) {

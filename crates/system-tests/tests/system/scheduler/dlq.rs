@@ -126,6 +126,10 @@ async fn a_full_dlq_trims_nothing_and_blocks_no_connected_target() {
     let mut found = reasons(&letters);
     found.sort_unstable();
     assert_eq!(found, ["expired", "target_absent"]);
+    for letter in &letters {
+        let cause = if letter["error_reason"] == "expired" { "ttl_ms passed" } else { "did not connect" };
+        assert_has(&letter["error"].to_string(), cause);
+    }
 }
 
 #[tokio::test]
@@ -153,4 +157,5 @@ async fn a_message_that_ends_every_socket_that_takes_it_stops_blocking_the_rest(
     eventually("the second message", first_message, |message| message == "good").await;
     let letters = fleet.dead_letters().await;
     assert_eq!((reasons(&letters), &letters[0]["payload"]["message"]), (vec!["max_deliveries"], &json!("poison")));
+    assert_eq!(letters[0]["error"], "more than 3 sockets took it, and none acked it");
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use redis::streams::StreamInfoConsumersReply;
 use serde_json::json;
-use testkit::{Redis, TcpProxy, eventually, eventually_eq, eventually_within};
+use testkit::{Program, Redis, RedisCluster, TcpProxy, eventually, eventually_eq, eventually_within};
 
 use super::fleet::{Fleet, Socket, key, numbered, post, publish, to_session};
 use crate::site::{assert_has, await_cause, await_metric};
@@ -218,4 +218,22 @@ async fn a_repeat_at_another_instance_waits_for_replicas_too() {
     for (other, path, body) in requests {
         eventually_eq("the repeat", async || post(other, path, body).await.0, 202).await;
     }
+}
+
+#[tokio::test]
+async fn a_slot_that_is_moving_is_named_as_the_cause() {
+    let cluster = RedisCluster::start().await;
+    let program = Program::new("scheduler").env("REDIS_URL", cluster.nodes()[0].url());
+    let a = program.args(["--instance-id", "a"]).start().await;
+    a.ready().await;
+    let source = cluster.owner(&key("a", "inbox")).await;
+    let target = cluster.nodes().iter().find(|node| node.url() != source.url()).unwrap();
+    let slot = source.query::<u16>(&["CLUSTER", "KEYSLOT", &key("a", "inbox")]).await.to_string();
+    for (node, state, peer) in [(target, "IMPORTING", source), (source, "MIGRATING", target)] {
+        node.execute(&["CLUSTER", "SETSLOT", &slot, state, &peer.query::<String>(&["CLUSTER", "MYID"]).await]).await;
+    }
+    let cause = async || a.status().await["dependencies"]["redis"]["cause"].take();
+    eventually_eq("the cause", cause, "a Cluster slot is moving to another node").await;
+    let (status, answer) = post(&a, "/v1/messages", to_session("s", 0)).await;
+    assert_eq!((status, &answer["error"]), (503, &json!("Redis: a Cluster slot is moving to another node")));
 }
