@@ -12,7 +12,6 @@ x-anonymous: &anonymous
   HOLDFAST_HTTP__ALLOW_ANONYMOUS: "true"
 
 x-holdfast: &holdfast
-  image: holdfast:0.1.0
   build: .
   restart: unless-stopped
   read_only: true

@@ -6,7 +6,9 @@
 mod chronicle;
 mod console;
 mod daemon;
+mod deploy;
 mod indexer;
+mod limits;
 mod outbox;
 mod scheduler;
 mod search;
