@@ -28,6 +28,9 @@ CREATE TABLE holdfast.tracked_tables (
     columns       text[] NOT NULL,
     -- The others that were there, so that a new one shows as drift.
     excluded      text[] NOT NULL,
+    -- The table's oid and holdfast.layout_of it, which tell a column from another that takes its name.
+    pinned        oid NOT NULL,
+    layout        text[] NOT NULL,
     tenant_column text,
     -- Where search documents come from, if not from the row itself, and its exported columns.
     query         text,
@@ -48,6 +51,17 @@ CREATE TABLE holdfast.tracked_relations (
     parent        regclass NOT NULL,
     parent_column text NOT NULL,
     PRIMARY KEY (entity_type, place)
+);
+
+-- The tables and views that a query names, and the columns of them that it uses. By name, as in the query's text.
+CREATE TABLE holdfast.tracked_inputs (
+    entity_type text NOT NULL REFERENCES holdfast.tracked_tables ON DELETE CASCADE,
+    schema      name NOT NULL,
+    name        name NOT NULL,
+    used        text[] NOT NULL,
+    pinned      oid NOT NULL,
+    layout      text[] NOT NULL,
+    PRIMARY KEY (entity_type, schema, name)
 );
 
 -- At 0, changes are not captured for search. A sequence, because it reads the same from every snapshot.

@@ -21,6 +21,85 @@ CREATE FUNCTION holdfast.key_of(relation regclass) RETURNS text[] LANGUAGE sql S
     ORDER BY indisprimary DESC, indexrelid LIMIT 1
 $$;
 
+-- The names of the columns by attnum, with null for a dropped one. Unlike pg_attribute, it is current in any snapshot.
+CREATE FUNCTION holdfast.layout_of(relation regclass) RETURNS text[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    layout text[] := '{}';
+    name   text;
+BEGIN
+    LOOP
+        name := (pg_identify_object_as_address('pg_class'::regclass, relation, cardinality(layout) + 1)).object_names[3];
+        EXIT WHEN name IS NULL;
+        layout := layout || CASE WHEN name NOT LIKE '........pg.dropped.%' THEN name END;
+    END LOOP;
+    RETURN layout;
+END
+$$;
+
+-- Those of `names` that still name the columns they did when the table had the oid `pinned` and this layout.
+CREATE FUNCTION holdfast.unmoved(relation regclass, pinned oid, layout text[], names text[], secrets text[])
+RETURNS text[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    current text[] := holdfast.layout_of(relation);
+BEGIN
+    -- A restore can give a table its old oid by chance, but it brings back no dropped column.
+    IF relation = pinned AND cardinality(current) >= cardinality(layout)
+        AND array_positions(current, NULL) @> array_positions(layout, NULL)
+    THEN
+        RETURN ARRAY(SELECT was FROM unnest(layout, current) AS place (was, now) WHERE was = now AND was = ANY (names));
+    END IF;
+
+    -- A restore keeps the columns' order and closes the gaps, so a column moves up by no more than the number that
+    -- have left their places. One that stands where a missing secret could stand may be that secret.
+    RETURN ARRAY(
+        WITH known AS (
+            SELECT name, was::integer, now, count(*) FILTER (WHERE now IS NULL OR now > was) OVER () AS slack
+            FROM unnest(array_remove(layout, NULL)) WITH ORDINALITY AS listed (name, was), array_position(current, name) AS now
+        )
+        SELECT name FROM known WHERE name = ANY (names) AND now BETWEEN was - slack AND was AND NOT EXISTS (
+            SELECT FROM known AS secret
+            WHERE secret.name = ANY (secrets) AND (secret.now BETWEEN secret.was - slack AND secret.was) IS NOT TRUE
+                AND secret.was <> ALL (array_positions(current, NULL)) AND known.now BETWEEN secret.was - slack AND secret.was)
+        ORDER BY was);
+END
+$$;
+
+-- The tracked columns that are still there. The table's key is exported whichever column holds it.
+CREATE FUNCTION holdfast.exported(tracked holdfast.tracked_tables) RETURNS text[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    names text[] := holdfast.unmoved(tracked.relation, tracked.pinned, tracked.layout, tracked.columns, tracked.excluded);
+BEGIN
+    IF NOT names @> tracked.key_columns AND holdfast.key_of(tracked.relation) = tracked.key_columns THEN
+        RETURN holdfast.present(tracked.relation, names || tracked.key_columns);
+    END IF;
+    RETURN names;
+END
+$$;
+
+-- The tables and views that the names in a type's query stand for now.
+CREATE FUNCTION holdfast.inputs_of(of_type text)
+RETURNS TABLE (relation regclass, is_view boolean, input holdfast.tracked_inputs) LANGUAGE sql STABLE AS $$
+    SELECT pg_class.oid::regclass, relkind IN ('v', 'm'), input FROM holdfast.tracked_inputs AS input
+        JOIN pg_namespace ON nspname = input.schema JOIN pg_class ON relnamespace = pg_namespace.oid AND relname = input.name
+    WHERE input.entity_type = of_type
+$$;
+
+-- A query is kept as text, and so would read any column that took the name of one of its own.
+CREATE FUNCTION holdfast.check_inputs(tracked holdfast.tracked_tables) RETURNS void LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    replaced record;
+BEGIN
+    SELECT relation, name INTO replaced
+    FROM holdfast.inputs_of(tracked.entity_type), unnest(holdfast.present(relation, (input).used)) AS name
+    WHERE NOT is_view AND name <> ALL (holdfast.unmoved(relation, (input).pinned, (input).layout, (input).used,
+        CASE WHEN relation = tracked.relation THEN tracked.excluded END));
+    IF FOUND THEN
+        RAISE undefined_column USING MESSAGE = format(
+            'column %I of %s may not be the one that the query named; give --query again', replaced.name, replaced.relation);
+    END IF;
+END
+$$;
+
 -- The tracked key, following a renamed column.
 CREATE FUNCTION holdfast.current_key(tracked holdfast.tracked_tables) RETURNS text[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -28,7 +107,7 @@ DECLARE
 BEGIN
     IF NOT EXISTS (SELECT FROM pg_class WHERE oid = tracked.relation) THEN
         RAISE undefined_table USING MESSAGE = format('the table behind %s was dropped', tracked.entity_type);
-    ELSIF NOT holdfast.present(tracked.relation, key) @> key THEN
+    ELSIF NOT holdfast.exported(tracked) @> key THEN
         key := holdfast.key_of(tracked.relation);
     END IF;
     IF cardinality(key) IS DISTINCT FROM cardinality(tracked.key_columns) THEN
@@ -93,12 +172,13 @@ BEGIN
     END IF;
 
     key := holdfast.current_key(tracked);
+    PERFORM holdfast.check_inputs(tracked);
     -- Equal keys can differ as text, as 1.0 and 1.00 do. Only the row's own spelling names it.
     RETURN QUERY EXECUTE format(
         'SELECT wanted.id, to_jsonb(found.*)::text FROM unnest($1) AS wanted (id), LATERAL (
              SELECT %s FROM %s AS source WHERE (%s) = (%s) AND %s = wanted.id COLLATE "C" LIMIT 1
          ) AS found',
-        holdfast.list_sql('source', coalesce(tracked.query_columns, holdfast.present(tracked.relation, tracked.columns))),
+        holdfast.list_sql('source', coalesce(tracked.query_columns, holdfast.exported(tracked))),
         coalesce('(' || tracked.query || ')', tracked.relation::text),
         holdfast.list_sql('source', CASE WHEN tracked.query IS NULL THEN key ELSE tracked.key_columns END),
         holdfast.key_sql('wanted.id', tracked.relation, key),
@@ -218,6 +298,14 @@ DECLARE
     tracked holdfast.tracked_tables;
     current text[];
 BEGIN
+    -- A restored table whose columns are as they were tracked is known by its attnums again.
+    UPDATE holdfast.tracked_tables SET pinned = relation, layout = array_remove(layout, NULL)
+    WHERE pinned <> relation AND holdfast.layout_of(relation) = array_remove(layout, NULL);
+    UPDATE holdfast.tracked_inputs AS kept SET pinned = named.relation, layout = array_remove(kept.layout, NULL)
+    FROM holdfast.tracked_tables AS t, holdfast.inputs_of(t.entity_type) AS named
+    WHERE named.input = kept AND kept.pinned <> named.relation
+        AND holdfast.layout_of(named.relation) = array_remove(kept.layout, NULL);
+
     FOR tracked IN SELECT * FROM holdfast.tracked_tables WHERE search ORDER BY id LOOP
         current := ARRAY(SELECT mark FROM holdfast.source_marks(tracked) ORDER BY 1);
         CONTINUE WHEN current = tracked.marks;

@@ -24,12 +24,14 @@ CREATE FUNCTION holdfast.capture_slowly(
 DECLARE
     tracked holdfast.tracked_tables;
     key     text[];
+    names   text[];
 BEGIN
     SELECT * INTO tracked FROM holdfast.tracked_tables WHERE entity_type = of_type;
     key := holdfast.current_key(tracked);
     EXECUTE format('SELECT %s, %s', holdfast.id_sql('($1)', key), holdfast.id_sql('($2)', key))
     INTO old_id, new_id USING old_row, new_row;
-    IF holdfast.present(tracked.relation, ARRAY[tracked.tenant_column]) <> '{}' THEN
+    names := holdfast.exported(tracked);
+    IF tracked.tenant_column = ANY (names) THEN
         EXECUTE format('SELECT coalesce(($2).%1$I, ($1).%1$I)::text', tracked.tenant_column)
         INTO tenant USING old_row, new_row;
     END IF;
@@ -37,9 +39,8 @@ BEGIN
         RETURN;
     END IF;
 
-    key := holdfast.present(tracked.relation, tracked.columns);
     EXECUTE format('SELECT to_jsonb(o.*), to_jsonb(n.*) FROM (SELECT %s) AS o, (SELECT %s) AS n',
-        holdfast.list_sql('($1)', key), holdfast.list_sql('($2)', key))
+        holdfast.list_sql('($1)', names), holdfast.list_sql('($2)', names))
     INTO before, after USING old_row, new_row;
     CASE operation
         WHEN 'INSERT' THEN before := NULL;
@@ -63,6 +64,18 @@ CREATE FUNCTION holdfast.capture_dead_letter(
     VALUES (
         'failed', now(), 'deterministic_exception', problem, event_type, entity_type, coalesce(entity_id, '*'), payload,
         pg_column_size(payload), tenant, holdfast.setting('actor'), holdfast.setting('correlation_id'))
+$$;
+
+-- The tracked table, or null if one of `names` no longer names its column. It is declared immutable so that a trigger
+-- pays for it once per plan and not per row: Postgres drops a plan that holds a regclass when that table is altered.
+CREATE FUNCTION holdfast.unaltered(of_type text, pinned oid, layout text[], names text[], secrets text[])
+RETURNS regclass LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    -- A snapshot from before the table was tracked has no row.
+    source regclass := coalesce((SELECT relation FROM holdfast.tracked_tables WHERE entity_type = of_type), pinned::regclass);
+BEGIN
+    RETURN CASE WHEN holdfast.unmoved(source, pinned, layout, names, secrets) @> names THEN source END;
+END
 $$;
 
 -- The body of a table's row trigger. It names the columns, which is several times faster than looking them up. Its
@@ -137,8 +150,13 @@ BEGIN
     RETURN format($code$
         DECLARE
             old_id text; new_id text; row_id text; row_tenant text; before jsonb; after jsonb; change jsonb; problem text;
+            source regclass;
         BEGIN
             BEGIN
+                source := holdfast.unaltered(%L, %L, %L, %L, %L);
+                IF source IS NULL THEN
+                    RAISE undefined_column;
+                END IF;
                 old_id := %s;
                 new_id := %s;
                 %s
@@ -150,7 +168,9 @@ BEGIN
             %s
             RETURN NULL;
         END$code$,
-        holdfast.id_sql('OLD', tracked.key_columns), holdfast.id_sql('NEW', tracked.key_columns), reading,
+        tracked.entity_type, tracked.pinned, tracked.layout,
+        CASE WHEN tracked.chronicle THEN tracked.columns ELSE array_remove(tracked.key_columns || tracked.tenant_column, NULL) END,
+        tracked.excluded, holdfast.id_sql('OLD', tracked.key_columns), holdfast.id_sql('NEW', tracked.key_columns), reading,
         tracked.entity_type, writing);
 END
 $$;

@@ -69,6 +69,18 @@ BEGIN
 END
 $$;
 
+-- Records what the view `source`, which stands for the type's query, reads.
+CREATE FUNCTION holdfast.set_inputs(of_type text, source regclass) RETURNS void LANGUAGE sql AS $$
+    DELETE FROM holdfast.tracked_inputs WHERE entity_type = of_type;
+    INSERT INTO holdfast.tracked_inputs
+    SELECT of_type, nspname, relname, array_remove(array_agg(attname::text), NULL), refobjid, holdfast.layout_of(refobjid)
+    FROM pg_rewrite JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = pg_rewrite.oid
+        JOIN pg_class ON refclassid = 'pg_class'::regclass AND refobjid = pg_class.oid
+        JOIN pg_namespace ON pg_namespace.oid = relnamespace
+        LEFT JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid AND attnum > 0
+    WHERE ev_class = source AND refobjid <> source GROUP BY nspname, relname, refobjid;
+$$;
+
 -- The triggers that a tracked table should have. A partition inherits row triggers, but not those for TRUNCATE.
 CREATE FUNCTION holdfast.wanted_triggers(tracked holdfast.tracked_tables)
 RETURNS TABLE (relation regclass, name text, events text, action text) LANGUAGE sql STABLE AS $$
@@ -142,6 +154,8 @@ DECLARE
     before   holdfast.tracked_tables;
     tracked  holdfast.tracked_tables;
     source   regclass := relation;
+    kept     text[];
+    barred   text[];
     unknown  text;
     joins    text;
     path     text := current_setting('search_path');
@@ -176,13 +190,22 @@ BEGIN
     tracked.key_columns := holdfast.key_of(relation);
     tracked.tenant_column := coalesce(tenant_column, before.tenant_column);
     -- A second run exports no column that the first did not, unless it is asked for by name.
-    tracked.columns := holdfast.choose_columns(relation, CASE WHEN coalesce(columns, before.columns) IS NOT NULL
-        THEN coalesce(columns, before.columns) || tracked.key_columns || tracked.tenant_column END, exclude);
+    kept := CASE WHEN before.relation = relation THEN holdfast.exported(before) ELSE before.columns END;
+    tracked.columns := holdfast.choose_columns(relation, CASE WHEN coalesce(columns, kept) IS NOT NULL
+        THEN coalesce(columns, kept) || tracked.key_columns || tracked.tenant_column END, exclude);
     tracked.excluded := holdfast.choose_columns(relation, NULL, tracked.columns);
+    tracked.pinned := relation;
+    tracked.layout := holdfast.layout_of(relation);
     IF NOT (tracked.search OR tracked.chronicle) THEN
         PERFORM holdfast.refuse('choose --search, --chronicle or both');
     ELSIF NOT tracked.search AND num_nonnulls(query, related, definition) > 0 THEN
         PERFORM holdfast.refuse('a view, a query, related tables and a mapping need --search');
+    ELSIF tenant_column IS NULL AND NOT holdfast.present(relation, kept) @> array_remove(ARRAY[before.tenant_column], NULL) THEN
+        PERFORM holdfast.refuse(format(
+            'the tenant column %I of %s is gone or renamed; give --tenant-column, or untrack first to have none',
+            before.tenant_column, relation));
+    ELSIF rtrim(query, E'; \t\r\n') = '' THEN
+        PERFORM holdfast.refuse('the query is empty; to go back to the plain row, untrack and track again');
     ELSIF exclude && (tracked.key_columns || tracked.tenant_column) THEN
         PERFORM holdfast.refuse('a key or tenant column cannot be excluded: every event carries it');
     ELSIF tracked.search AND EXISTS (SELECT FROM holdfast.documents AS d WHERE d.entity_type = entity_type) THEN
@@ -190,6 +213,9 @@ BEGIN
     END IF;
 
     IF coalesce(query, before.query) IS NOT NULL THEN
+        IF query IS NULL AND before.relation = relation THEN
+            PERFORM holdfast.check_inputs(before);
+        END IF;
         -- A view, for this moment only, gives the query's columns, and its text with every name qualified.
         EXECUTE format(E'CREATE VIEW holdfast.trial AS SELECT * FROM (%s\n) AS source',
             rtrim(coalesce(query, before.query), E'; \t\r\n'));
@@ -197,8 +223,10 @@ BEGIN
         IF NOT holdfast.present(source, tracked.key_columns) @> tracked.key_columns THEN
             PERFORM holdfast.refuse('the view or query must return the key: ' || array_to_string(tracked.key_columns, ', '));
         END IF;
+        barred := before.excluded || ARRAY(
+            SELECT unnest(holdfast.present(relation, before.columns)) EXCEPT SELECT unnest(tracked.columns));
         tracked.query_columns := holdfast.choose_columns(
-            source, coalesce(columns, before.query_columns), exclude || CASE WHEN columns IS NULL THEN before.excluded END);
+            source, coalesce(columns, before.query_columns), exclude || CASE WHEN columns IS NULL THEN barred END);
         IF query IS NOT NULL THEN
             PERFORM set_config('search_path', 'pg_catalog', true);
             tracked.query := rtrim(pg_get_viewdef(source), ';');
@@ -212,16 +240,17 @@ BEGIN
         PERFORM holdfast.refuse(format('%s has no column %I', relation, unknown));
     END IF;
     tracked.mapping := holdfast.derive_mapping(source, coalesce(tracked.query_columns, tracked.columns), relation);
-    IF source <> relation THEN
-        DROP VIEW holdfast.trial;
-    END IF;
 
     INSERT INTO holdfast.tracked_tables OVERRIDING SYSTEM VALUE SELECT tracked.*
     ON CONFLICT ON CONSTRAINT tracked_tables_pkey DO UPDATE SET
         relation = tracked.relation, search = tracked.search, chronicle = tracked.chronicle,
         key_columns = tracked.key_columns, columns = tracked.columns, excluded = tracked.excluded,
         tenant_column = tracked.tenant_column, query = tracked.query, query_columns = tracked.query_columns,
-        mapping = tracked.mapping;
+        pinned = tracked.pinned, layout = tracked.layout, mapping = tracked.mapping;
+    IF source <> relation THEN
+        PERFORM holdfast.set_inputs(entity_type, source);
+        DROP VIEW holdfast.trial;
+    END IF;
     IF related IS NOT NULL THEN
         SELECT array_agg(r ORDER BY r.place)::text INTO joins FROM holdfast.tracked_relations AS r WHERE r.entity_type = entity_type;
         PERFORM holdfast.set_relations(tracked, related);
@@ -281,6 +310,12 @@ BEGIN
             SELECT format('column %I is gone or renamed, and is no longer exported', name) FROM unnest(tracked.columns) AS name
             WHERE holdfast.present(tracked.relation, ARRAY[name]) = '{}'
             UNION ALL
+            SELECT format('column %I may be another column under that name, and is no longer exported', name)
+            FROM unnest(holdfast.present(tracked.relation, tracked.columns)) AS name WHERE name <> ALL (holdfast.exported(tracked))
+            UNION ALL
+            SELECT format('excluded column %I is gone or renamed', name) FROM unnest(tracked.excluded) AS name
+            WHERE holdfast.present(tracked.relation, ARRAY[name]) = '{}'
+            UNION ALL
             SELECT format('column %I is new or renamed, and is not exported', name) FROM holdfast.columns_of(tracked.relation)
             WHERE name <> ALL (tracked.columns || tracked.excluded)
             UNION ALL
@@ -310,5 +345,6 @@ END
 $$;
 
 REVOKE ALL ON FUNCTION
-    holdfast.track, holdfast.untrack, holdfast.set_relations, holdfast.install_triggers, holdfast.drop_triggers
+    holdfast.track, holdfast.untrack, holdfast.set_relations, holdfast.set_inputs, holdfast.install_triggers,
+    holdfast.drop_triggers
 FROM PUBLIC;

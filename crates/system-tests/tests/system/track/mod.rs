@@ -1,5 +1,6 @@
 mod changes;
 mod documents;
+mod renames;
 mod schema;
 
 use crate::site::Site;

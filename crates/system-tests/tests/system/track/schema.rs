@@ -114,6 +114,7 @@ async fn a_table_that_cannot_be_tracked_is_refused_with_the_reason() {
         (&["books", "--exclude", "id"], "cannot be excluded"),
         (&["books", "--exclude", "secert"], "has no column secert"),
         (&["books", "--query", "SELECT 1 AS one"], "must return the key: id"),
+        (&["books", "--query", ""], "the query is empty"),
         (&["books", "--related", "heap.id = busy.id"], "the right side must be books"),
         (&["books", "--related", "heap.di = books.id"], "there is no column heap.di"),
     ] {
