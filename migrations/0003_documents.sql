@@ -32,9 +32,10 @@ CREATE TABLE holdfast.tracked_tables (
     pinned        oid NOT NULL,
     layout        text[] NOT NULL,
     tenant_column text,
-    -- Where search documents come from, if not from the row itself, and its exported columns.
+    -- Where search documents come from, if not from the row itself, its exported columns, and its others.
     query         text,
     query_columns text[],
+    query_excluded text[],
     -- The index's `mappings`, as derived from the column types.
     mapping       jsonb,
     -- What holdfast.source_marks said when the index was last known to be told of every change.

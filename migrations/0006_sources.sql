@@ -273,8 +273,41 @@ CREATE FUNCTION holdfast.family_of(relation regclass) RETURNS SETOF regclass LAN
     SELECT member::regclass FROM family
 $$;
 
+-- The definitions that shape a type's documents: the views under its query, the functions that they call, and the
+-- labels and fields of the columns' types. Like holdfast.family_of it takes no locks.
+CREATE FUNCTION holdfast.definition_marks(tracked holdfast.tracked_tables) RETURNS SETOF text LANGUAGE sql STABLE
+SET jit = off AS $$
+    WITH RECURSIVE reached (catalog, object) AS (
+        SELECT 'pg_class'::regclass::oid, relation::oid FROM holdfast.inputs_of(tracked.entity_type)
+        UNION SELECT 'pg_type'::regclass::oid, type FROM holdfast.columns_of(tracked.relation) WHERE name = ANY (tracked.columns)
+        UNION SELECT part.* FROM reached, LATERAL (
+            SELECT refclassid, refobjid FROM pg_rewrite JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = pg_rewrite.oid
+            WHERE catalog = 'pg_class'::regclass AND ev_class = object AND ev_type = '1'
+            UNION ALL
+            SELECT 'pg_type'::regclass::oid, atttypid FROM pg_attribute
+            WHERE catalog = 'pg_class'::regclass AND attrelid = object AND attnum > 0 AND NOT attisdropped
+            UNION ALL
+            SELECT CASE WHEN typrelid <> 0 THEN 'pg_class'::regclass::oid ELSE catalog END,
+                coalesce(nullif(typrelid, 0), nullif(typbasetype, 0), typelem)
+            FROM pg_type WHERE catalog = 'pg_type'::regclass AND oid = object
+        ) AS part
+    )
+    SELECT mark FROM reached, LATERAL (
+        SELECT format('view %s %s', object, md5(ev_action::text)) FROM pg_rewrite
+        WHERE catalog = 'pg_class'::regclass AND ev_class = object AND ev_type = '1'
+        UNION ALL
+        SELECT format('function %s %s', object, md5(concat(prosrc, prosqlbody))) FROM pg_proc
+        WHERE catalog = 'pg_proc'::regclass AND oid = object
+        UNION ALL
+        SELECT format('label %s %s', oid, enumlabel) FROM pg_enum WHERE catalog = 'pg_type'::regclass AND enumtypid = object
+        UNION ALL
+        SELECT format('fields %s %s', object, holdfast.layout_of(object)) FROM pg_class
+        WHERE catalog = 'pg_class'::regclass AND oid = object AND relkind = 'c'
+    ) AS marks (mark)
+$$;
+
 -- Facts about a tracked source that change when its rows may have changed with no row trigger firing: a truncated,
--- rewritten, attached or dropped table or partition, a changed column, a trigger that was disabled, a restore.
+-- rewritten, attached or dropped table or partition, a changed column or definition, a disabled trigger, a restore.
 CREATE FUNCTION holdfast.source_marks(tracked holdfast.tracked_tables)
 RETURNS TABLE (mark text, member regclass) LANGUAGE sql STABLE AS $$
     WITH members AS (
@@ -290,9 +323,12 @@ RETURNS TABLE (mark text, member regclass) LANGUAGE sql STABLE AS $$
     UNION ALL
     SELECT format('column %s %s %s', place, type, name), tracked.relation FROM holdfast.columns_of(tracked.relation)
     WHERE name = ANY (tracked.columns)
+    UNION ALL
+    SELECT holdfast.definition_marks(tracked), NULL
 $$;
 
--- Resyncs the tracked types whose marks have changed, and returns them. A new, empty partition changes no document.
+-- Resyncs the tracked types whose marks have changed, and returns them. A new label or an empty partition changes no
+-- document.
 CREATE FUNCTION holdfast.notice_source_changes() RETURNS SETOF text LANGUAGE plpgsql SET lock_timeout = '2s' AS $$
 DECLARE
     tracked holdfast.tracked_tables;
@@ -313,7 +349,7 @@ BEGIN
         WHERE entity_type = tracked.entity_type AND marks IS NOT DISTINCT FROM tracked.marks;
         IF FOUND AND (NOT current @> tracked.marks OR EXISTS (
             SELECT FROM holdfast.source_marks(tracked)
-            WHERE CASE WHEN mark <> ALL (tracked.marks) THEN mark LIKE 'column %' OR pg_relation_size(member) > 0 END
+            WHERE CASE WHEN mark <> ALL (tracked.marks) THEN mark ~ '^(column|view) ' OR pg_relation_size(member) > 0 END
         )) THEN
             PERFORM holdfast.resync_search(tracked.entity_type);
             RETURN NEXT tracked.entity_type;

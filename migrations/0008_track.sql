@@ -160,6 +160,7 @@ DECLARE
     joins    text;
     path     text := current_setting('search_path');
     rejoined boolean := false;
+    missed   boolean;
 BEGIN
     PERFORM pg_advisory_xact_lock(hashtextextended('holdfast.tracked_tables', 0));
     SELECT * INTO class FROM pg_class WHERE oid = relation;
@@ -223,10 +224,15 @@ BEGIN
         IF NOT holdfast.present(source, tracked.key_columns) @> tracked.key_columns THEN
             PERFORM holdfast.refuse('the view or query must return the key: ' || array_to_string(tracked.key_columns, ', '));
         END IF;
-        barred := before.excluded || ARRAY(
+        barred := before.excluded || before.query_excluded || ARRAY(
             SELECT unnest(holdfast.present(relation, before.columns)) EXCEPT SELECT unnest(tracked.columns));
+        -- To write a column in the query is to ask for it by name. One that a * or a view brings along is not.
+        kept := CASE WHEN before.query IS NOT NULL THEN before.query_columns || ARRAY(
+            SELECT coalesce(replace(word[1], '""', '"'), lower(word[2]))
+            FROM regexp_matches(query, '"((?:[^"]|"")+)"|([[:alnum:]_$]+)', 'g') AS word) END;
         tracked.query_columns := holdfast.choose_columns(
-            source, coalesce(columns, before.query_columns), exclude || CASE WHEN columns IS NULL THEN barred END);
+            source, coalesce(columns, kept), exclude || CASE WHEN columns IS NULL THEN barred END);
+        tracked.query_excluded := holdfast.choose_columns(source, NULL, tracked.query_columns);
         IF query IS NOT NULL THEN
             PERFORM set_config('search_path', 'pg_catalog', true);
             tracked.query := rtrim(pg_get_viewdef(source), ';');
@@ -246,7 +252,7 @@ BEGIN
         relation = tracked.relation, search = tracked.search, chronicle = tracked.chronicle,
         key_columns = tracked.key_columns, columns = tracked.columns, excluded = tracked.excluded,
         tenant_column = tracked.tenant_column, query = tracked.query, query_columns = tracked.query_columns,
-        pinned = tracked.pinned, layout = tracked.layout, mapping = tracked.mapping;
+        query_excluded = tracked.query_excluded, pinned = tracked.pinned, layout = tracked.layout, mapping = tracked.mapping;
     IF source <> relation THEN
         PERFORM holdfast.set_inputs(entity_type, source);
         DROP VIEW holdfast.trial;
@@ -265,7 +271,9 @@ BEGIN
         ON CONFLICT ON CONSTRAINT search_definitions_pkey DO UPDATE SET definition = definition;
     END IF;
 
-    IF (holdfast.install_triggers(tracked) OR rejoined OR before.search IS NOT TRUE
+    missed := holdfast.install_triggers(tracked);
+    IF (missed OR rejoined OR before.search IS NOT TRUE
+        OR NOT ARRAY(SELECT mark FROM holdfast.source_marks(tracked)) @> before.marks
         OR (before.key_columns, before.columns, before.query, before.query_columns)
             IS DISTINCT FROM (tracked.key_columns, tracked.columns, tracked.query, tracked.query_columns)
     ) AND tracked.search THEN
@@ -318,6 +326,10 @@ BEGIN
             UNION ALL
             SELECT format('column %I is new or renamed, and is not exported', name) FROM holdfast.columns_of(tracked.relation)
             WHERE name <> ALL (tracked.columns || tracked.excluded)
+            UNION ALL
+            SELECT format('column %I of %s is new or renamed, and is not exported', added.name, named.relation)
+            FROM holdfast.inputs_of(tracked.entity_type) AS named, holdfast.columns_of(named.relation) AS added
+            WHERE named.is_view AND array_position((named.input).layout, added.name) IS NULL
             UNION ALL
             SELECT format('column %I has a type that maps differently; track it again and rebuild', name)
             FROM holdfast.columns_of(tracked.relation)

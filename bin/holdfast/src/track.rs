@@ -1,10 +1,12 @@
 //! `holdfast track` and `untrack`. The work is done by the SQL functions of the same names.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use runtime::Backoff;
+use runtime::text::printable;
 use serde::Serialize;
 use sqlx::AssertSqlSafe;
 use store::Db;
@@ -74,6 +76,8 @@ struct Tracked {
     excluded: Vec<String>,
     tenant_column: Option<String>,
     query: Option<String>,
+    query_columns: Option<Vec<String>>,
+    query_excluded: Option<Vec<String>>,
     related: Vec<String>,
 }
 
@@ -84,21 +88,44 @@ pub async fn track(servers: &Servers, args: Args) -> anyhow::Result<Output> {
     };
     let call = call(table, &args)?;
     if args.sql {
+        if args.view.is_some() || args.query.is_some() {
+            warn_of_exclusions(args.exclude.as_deref().unwrap_or_default());
+        }
         return Output::text(call + ";");
     }
     let db = servers.db().await?;
     let entity_type =
         patiently(async || sqlx::query_scalar::<_, String>(AssertSqlSafe(&*call)).fetch_one(&db).await).await?;
     let tracked = list(&db, Some(&entity_type)).await?;
-    let searched = tracked.iter().any(|tracked| tracked.search);
-    show(
-        &tracked,
-        if searched {
-            "search-worker loads the existing rows. A changed mapping needs `search-worker rebuild`."
-        } else {
-            ""
-        },
-    )
+    for it in &tracked {
+        let Some(left_out) = &it.query_excluded else { continue };
+        let excluded: BTreeSet<_> = it.excluded.iter().chain(args.exclude.iter().flatten()).cloned().collect();
+        warn_of_exclusions(&Vec::from_iter(excluded));
+        if !left_out.is_empty() {
+            let names = printable(&left_out.join(", "));
+            eprintln!("Note: search documents leave out {names}. To export one, give the full list with --columns.");
+        }
+    }
+    let loading =
+        "SELECT EXISTS (SELECT FROM holdfast.search_outbox_live WHERE event_type = 'type' AND entity_type = $1)";
+    let mut note = String::new();
+    if sqlx::query_scalar(loading).bind(&entity_type).fetch_one(&db).await? {
+        note += "search-worker loads the existing rows. ";
+    }
+    if tracked.iter().any(|tracked| tracked.search) {
+        note += "A changed mapping needs `search-worker rebuild`.";
+    }
+    show(&tracked, &note)
+}
+
+fn warn_of_exclusions(excluded: &[String]) {
+    if excluded.iter().any(|name| !name.is_empty()) {
+        eprintln!(
+            "Warning: excluding {} drops only the view's or query's columns of that name. \
+             A value that it builds, as with to_jsonb(row) or an alias, is exported whole.",
+            printable(&excluded.join(", "))
+        );
+    }
 }
 
 pub async fn untrack(servers: &Servers, args: UntrackArgs) -> anyhow::Result<Output> {
@@ -170,9 +197,11 @@ fn show(tracked: &[Tracked], note: &str) -> anyhow::Result<Output> {
         let feeds = [("search", it.search), ("chronicle", it.chronicle)];
         let feeds: Vec<_> = feeds.iter().filter(|(_, on)| *on).map(|(name, _)| *name).collect();
         let [key, columns, excluded] = [&it.key_columns, &it.columns, &it.excluded].map(|names| names.join(","));
-        [it.entity_type.clone(), it.table.clone(), feeds.join(","), key, optional(&it.tenant_column), excluded, columns]
+        let (tenant, queried) =
+            (optional(&it.tenant_column), it.query_columns.as_deref().unwrap_or_default().join(","));
+        [it.entity_type.clone(), it.table.clone(), feeds.join(","), key, tenant, excluded, columns, queried]
     };
-    let header = ["ENTITY TYPE", "TABLE", "FEEDS", "KEY", "TENANT", "EXCLUDED", "COLUMNS"];
+    let header = ["ENTITY TYPE", "TABLE", "FEEDS", "KEY", "TENANT", "EXCLUDED", "COLUMNS", "QUERY COLUMNS"];
     Output::new(&tracked, table(header, tracked.iter().map(row), "No table is tracked.") + note)
 }
 

@@ -99,3 +99,66 @@ async fn a_source_that_cannot_be_read_pauses_its_type_and_says_why() {
     assert_eq!(site.dead_letters("search").await, [""; 0]);
     worker.ready().await;
 }
+
+#[tokio::test]
+async fn a_new_query_exports_the_columns_that_it_names_and_says_which_it_leaves_out() {
+    let site = Site::new().await;
+    site.db.execute(LIBRARY).await;
+    track(&site, &["books", "--search", "--query", "SELECT id, title, 1 AS secret FROM books", "--exclude", "secret"])
+        .await;
+    let query = r#"SELECT b.id, title, upper(title) AS Loud, 2 AS "Two", 1 AS secret, a.*
+                   FROM books AS b LEFT JOIN book_tags AS a ON false"#;
+    let again = site.holdfast(&["track", "books", "--query", query]).await;
+    assert_has(&again.stderr, "search documents leave out secret, book_id, tag_id");
+    assert_has(&site.holdfast(&["track"]).await.success(), "id,title,loud,Two");
+    let _worker = site.start("search-worker").await;
+    await_rows(&site, "books", r#"(SELECT id, title, 'DUNE' AS loud, 2 AS "Two" FROM books)"#, "id").await;
+}
+
+#[tokio::test]
+async fn an_exclusion_beside_a_query_comes_with_a_warning() {
+    let site = Site::new().await;
+    site.db.execute(LIBRARY).await;
+    let query = ["--query", "SELECT id, to_jsonb(books) AS r FROM books"];
+    for (flags, warned) in [
+        (vec!["--exclude", "title"], false),
+        ([&query[..], &["--exclude", "title", "--sql"]].concat(), true),
+        (query.to_vec(), true),
+    ] {
+        let output = site.holdfast(&[&["track", "books", "--search"][..], &flags].concat()).await;
+        assert_eq!((output.code, output.stderr.contains("Warning: excluding title")), (0, warned), "{flags:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_redefined_view_function_or_type_resyncs_the_index() {
+    let site = Site::new().await;
+    let schema = "CREATE TYPE mood AS ENUM ('glad'); CREATE DOMAIN moods AS mood[]; CREATE TYPE size AS (width int);
+                  CREATE TABLE notes (id int PRIMARY KEY, moods moods, size size); INSERT INTO notes VALUES (1, '{glad}', ROW(1));
+                  CREATE FUNCTION n() RETURNS int LANGUAGE sql RETURN 1;
+                  CREATE VIEW inner_view AS SELECT id, moods, n() FROM notes; CREATE VIEW shown AS TABLE inner_view";
+    site.db.execute(schema).await;
+    track(&site, &["notes", "--search"]).await;
+    track(&site, &["notes", "--search", "--as", "shown", "--view", "shown"]).await;
+    let _worker = site.start("search-worker").await;
+    for change in [
+        "SELECT",
+        "ALTER TYPE mood RENAME VALUE 'glad' TO 'happy'",
+        "ALTER TYPE size RENAME ATTRIBUTE width TO breadth",
+        "CREATE OR REPLACE FUNCTION n() RETURNS int LANGUAGE sql RETURN 2",
+        "CREATE OR REPLACE VIEW inner_view AS SELECT id, moods, 3 AS n FROM notes",
+        "DROP VIEW shown; CREATE VIEW shown AS SELECT id, moods, 4 AS n FROM inner_view",
+    ] {
+        site.db.execute(change).await;
+        await_rows(&site, "notes", "notes", "id").await;
+        await_rows(&site, "shown", "shown", "id").await;
+    }
+    site.drained("search").await;
+    site.db.execute("ALTER TYPE mood ADD VALUE 'sad'").await;
+    assert_eq!(site.count("holdfast.notice_source_changes()").await, 0);
+    let again = site.holdfast(&["track", "notes", "--as", "shown", "--view", "shown"]).await.success();
+    assert!(!again.contains("loads the existing rows"), "{again}");
+
+    site.db.execute("CREATE OR REPLACE VIEW shown AS SELECT id, moods, 4 AS n, 5 AS more FROM inner_view").await;
+    assert_has(&site.holdfast(&["track", "--check"]).await.stdout, "column more of shown is new");
+}
