@@ -187,6 +187,35 @@ BEGIN
 END
 $$;
 
+-- The tenant of each of `ids`, in their order. Null where there is no row, or the source names no tenant.
+CREATE FUNCTION holdfast.tenants_of(of_type text, ids text[]) RETURNS text[] LANGUAGE plpgsql AS $$
+DECLARE
+    tracked holdfast.tracked_tables;
+    key     text[];
+    tenants text[];
+BEGIN
+    SELECT * INTO tracked FROM holdfast.tracked_tables WHERE entity_type = of_type AND search;
+    IF NOT FOUND THEN
+        RETURN ARRAY(
+            SELECT (SELECT tenant FROM holdfast.documents WHERE entity_type = of_type AND entity_id = id)
+            FROM unnest(ids) WITH ORDINALITY AS wanted (id, place) ORDER BY place);
+    ELSIF (tracked.tenant_column = ANY (holdfast.exported(tracked))) IS NOT TRUE THEN
+        RETURN array_fill(NULL::text, ARRAY[cardinality(ids)]);
+    END IF;
+
+    key := holdfast.current_key(tracked);
+    EXECUTE format(
+        'SELECT ARRAY(
+             SELECT CASE WHEN wanted.id = ANY (%L::text[]) THEN
+                 (SELECT left(source.%I::text, 512) FROM %s AS source WHERE (%s) = (%s) LIMIT 1) END
+             FROM unnest($1) WITH ORDINALITY AS wanted (id, place) ORDER BY wanted.place)',
+        holdfast.possible_ids(ids, tracked.relation, key), tracked.tenant_column, tracked.relation,
+        holdfast.list_sql('source', key), holdfast.key_sql('wanted.id', tracked.relation, key))
+    INTO tenants USING ids;
+    RETURN tenants;
+END
+$$;
+
 -- Up to `most` ids in the source's own key order, following the id `after`, or from the start if that is null.
 CREATE FUNCTION holdfast.scan_entities(of_type text, after text, most integer)
 RETURNS SETOF text LANGUAGE plpgsql SET enable_sort = off AS $$
@@ -257,7 +286,9 @@ DO $$
 DECLARE
     reader regproc;
 BEGIN
-    FOREACH reader IN ARRAY '{holdfast.read_documents, holdfast.scan_entities, holdfast.related_entities}'::regproc[] LOOP
+    FOREACH reader IN ARRAY
+        '{holdfast.read_documents, holdfast.tenants_of, holdfast.scan_entities, holdfast.related_entities}'::regproc[]
+    LOOP
         PERFORM holdfast.fix_encoding(reader);
         -- Row-level security then raises an error where it would hide rows. A locked table holds up other types briefly.
         EXECUTE format($ddl$ALTER FUNCTION %s SET row_security = off SET lock_timeout = '2s'$ddl$, reader);

@@ -47,6 +47,8 @@ struct Erasure {
     archives_not_reached: Vec<String>,
     /// Tracked tables that may hold rows, which stay indexed for as long as they exist.
     tables_not_reached: Vec<String>,
+    /// The indices of tables that are no longer tracked, which no worker writes to.
+    indices_not_reached: Vec<String>,
 }
 
 pub async fn run(servers: &Servers, args: Args) -> anyhow::Result<Output> {
@@ -61,10 +63,13 @@ pub async fn run(servers: &Servers, args: Args) -> anyhow::Result<Output> {
     let archives = "SELECT host || ':' || path FROM holdfast.chronicle_archives ORDER BY created_at";
     let tables = "SELECT relation::text FROM holdfast.tracked_tables
                   WHERE search AND CASE $1 WHEN 'entity' THEN entity_type = $2[1] ELSE true END ORDER BY 1";
+    let indices = "SELECT name FROM holdfast.search_indices
+                   WHERE role = 'released' AND CASE $1 WHEN 'entity' THEN entity_type = $2[1] ELSE true END ORDER BY 1";
     let erasure = Erasure {
         dry_run: args.dry_run,
         archives_not_reached: sqlx::query_scalar(archives).fetch_all(&mut tx).await?,
         tables_not_reached: sqlx::query_scalar(tables).bind(subject).bind(&names).fetch_all(&mut tx).await?,
+        indices_not_reached: sqlx::query_scalar(indices).bind(subject).bind(&names).fetch_all(&mut tx).await?,
         removed,
     };
     if !args.dry_run {
@@ -97,8 +102,9 @@ async fn remove(
         "({condition}) OR (projection = 'search'
              AND (entity_type, entity_id) IN (SELECT entity_type, entity_id FROM holdfast.documents WHERE {condition}))"
     );
-    let events =
-        |states: &str| format!("status IN ({states}) AND event_type <> 'holdfast.recheck' AND ({of_documents})");
+    // A recheck has a tenant once it has been a dead letter.
+    let telling = "(event_type <> 'holdfast.recheck' OR tenant IS NOT NULL)";
+    let events = |states: &str| format!("status IN ({states}) AND {telling} AND ({of_documents})");
     let rechecks = format!(
         "(entity_type, entity_id) IN (SELECT entity_type, entity_id FROM holdfast.documents WHERE {condition}
              UNION ALL SELECT $1[1], $1[2])"
@@ -137,10 +143,16 @@ async fn remove(
 fn describe(erasure: &Erasure) -> String {
     let rows = erasure.removed.iter().map(|(name, rows)| [(*name).to_owned(), rows.to_string()]);
     let mut text = table([if erasure.dry_run { "WOULD REMOVE" } else { "REMOVED" }, "ROWS"], rows, "");
-    text += "search-worker deletes the indexed copies. Until it has, the search outbox holds their ids.\n";
+    text += if erasure.indices_not_reached.is_empty() {
+        "search-worker deletes the indexed copies."
+    } else {
+        "search-worker deletes copies only from the indices that it keeps current, and not from those below."
+    };
+    text += " Until it has, the search outbox holds their ids.\n";
     for (names, heading) in [
         (&erasure.archives_not_reached, "ARCHIVES THAT MAY HOLD COPIES"),
         (&erasure.tables_not_reached, "TABLES WHOSE ROWS STAY INDEXED UNTIL YOU DELETE THEM"),
+        (&erasure.indices_not_reached, "INDICES OF UNTRACKED TABLES THAT KEEP THEIR COPIES"),
     ] {
         if !names.is_empty() {
             text = text + "\n" + &table([heading], names.iter().map(|name| [name.clone()]), "");

@@ -37,6 +37,8 @@ struct Progress {
 pub struct Successors<'a> {
     cause: &'a Event,
     entities: Vec<String>,
+    /// Whose each entity is, so that its event can be found and erased by tenant.
+    tenants: Vec<Option<String>>,
     resync: Option<Progress>,
     /// Whether the resync is waiting for something, and so must not come round at once.
     waiting: bool,
@@ -64,7 +66,8 @@ pub async fn expand<'a>(
     let (mut all, mut room) = (Vec::new(), MOST_RELATED);
     let mut blocked: BTreeMap<&str, Failure> = BTreeMap::new();
     for ((entity_type, work), events) in groups {
-        let mut next = Successors { cause: events[0], entities: Vec::new(), resync: None, waiting: false };
+        let mut next =
+            Successors { cause: events[0], entities: Vec::new(), tenants: Vec::new(), resync: None, waiting: false };
         let expanded = match (blocked.get(entity_type), work) {
             (Some(failure), _) => Err(failure.clone()),
             (None, Work::Resync(progress)) => step(writer, progress, &mut next).await,
@@ -80,8 +83,9 @@ pub async fn expand<'a>(
                 })
             }
         };
-        match expanded {
-            Ok(()) => all.push(next),
+        let tenants = async { expanded.map(|()| source::tenants(&writer.db, entity_type, &next.entities))?.await };
+        match tenants.await {
+            Ok(tenants) => all.push(Successors { tenants, ..next }),
             Err(failure) if failure.is_block() => {
                 events.iter().for_each(|event| report.fail(event, failure.clone()));
                 blocked.insert(entity_type, failure);
@@ -140,7 +144,7 @@ async fn step(writer: &Writer, mut progress: Progress, next: &mut Successors<'_>
 }
 
 pub async fn enqueue(tx: &mut Tx, all: &[Successors<'_>]) -> sqlx::Result<()> {
-    for Successors { cause, entities, resync, waiting } in all {
+    for Successors { cause, entities, tenants, resync, waiting } in all {
         // The next step goes ahead of this one's page, so that the workers never run dry.
         if let Some(progress) = resync {
             let sql =
@@ -152,9 +156,9 @@ pub async fn enqueue(tx: &mut Tx, all: &[Successors<'_>]) -> sqlx::Result<()> {
         if !entities.is_empty() {
             let sql =
                 "INSERT INTO holdfast.search_outbox_live (event_type, entity_type, entity_id, correlation_id, tenant)
-                       SELECT 'entity', $1, unnest($2), $3, $4";
+                       SELECT 'entity', $1, id, $3, coalesce(tenant, $4) FROM unnest($2, $5::text[]) AS entity (id, tenant)";
             let insert = sqlx::query(sql).bind(&cause.entity_type).bind(entities).bind(&cause.correlation_id);
-            insert.bind(&cause.tenant).execute(&mut *tx).await?;
+            insert.bind(&cause.tenant).bind(tenants).execute(&mut *tx).await?;
         }
     }
     Ok(())

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use outbox_core::{Batch, Event, Failure, Projection, Report};
+use store::Db;
 
 use crate::writer::{Key, Writer};
-use crate::{expand, rechecks};
+use crate::{expand, rechecks, source};
 
 pub struct Search(pub Arc<Writer>);
 
@@ -22,11 +23,14 @@ impl Projection for Search {
             rechecks::schedule(&writer.db, suspects, *writer.settings.recheck_after).await?;
             let keys: BTreeSet<_> = entities.iter().copied().map(key).collect();
             let unwritten = writer.write(&keys, None, &|| batch.lease_remaining()).await?;
+            let mut unowned = Vec::new();
             for event in entities {
                 if let Some(failure) = unwritten.failed.get(&key(event)) {
                     report.fail(event, failure.clone());
+                    unowned.extend((failure.is_rejection() && event.tenant.is_none()).then_some(event));
                 }
             }
+            name_tenants(&writer.db, unowned).await?;
         }
         if !wider.is_empty() {
             // Exactly once, or a resync that was retried would go on as two.
@@ -52,6 +56,20 @@ impl Projection for Search {
             );
         }
     }
+}
+
+/// A rejection can quote the document, so its dead letter must say whose that is even if the event did not.
+async fn name_tenants(db: &Db, mut events: Vec<&Event>) -> Result<(), Failure> {
+    events.sort_by_key(|event| &event.entity_type);
+    for events in events.chunk_by(|a, b| a.entity_type == b.entity_type) {
+        let (ids, entities): (Vec<_>, Vec<_>) = events.iter().map(|event| (event.id, event.entity_id.clone())).unzip();
+        let tenants = source::tenants(db, &events[0].entity_type, &entities).await?;
+        let sql = "UPDATE holdfast.search_outbox_live AS event SET tenant = named.tenant
+                   FROM unnest($1::bigint[], $2::text[]) AS named (id, tenant)
+                   WHERE event.status = 'processing' AND event.id = named.id AND named.tenant IS NOT NULL";
+        sqlx::query(sql).bind(ids).bind(tenants).execute(db).await?;
+    }
+    Ok(())
 }
 
 fn names_an_entity(event: &Event) -> bool {

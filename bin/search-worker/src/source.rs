@@ -126,6 +126,15 @@ pub async fn related(
     find.bind(keys).bind(most as i32).fetch_all(db).await.map_err(unreadable)
 }
 
+/// The tenant of each of `ids`, where the source names one.
+pub async fn tenants(db: &Db, entity_type: &str, ids: &[String]) -> Result<Vec<Option<String>>, Failure> {
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    let find = sqlx::query_scalar("SELECT holdfast.tenants_of($1, $2)").bind(entity_type).bind(ids);
+    find.fetch_one(db).await.map_err(unreadable)
+}
+
 pub async fn entity_types(db: &Db) -> sqlx::Result<Vec<String>> {
     sqlx::query_scalar("SELECT holdfast.search_entity_types()").fetch_all(db).await
 }

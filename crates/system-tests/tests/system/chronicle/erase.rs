@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::site::Site;
+use crate::site::{SIGNED, Site, assert_has};
 
 /// Leaves `CANARY` in entries, documents, the index, done events, dead letters, error text, history and waiting events.
 const SCATTER: [&str; 3] = [
@@ -52,4 +52,58 @@ async fn after_an_erase_the_canary_is_nowhere_and_others_are_untouched() {
         assert_eq!(site.count("holdfast.chronicle_entries").await, 1);
         assert_eq!(site.count("holdfast.erasures WHERE erased_by = 'ana' AND reason = 'testing'").await, 1);
     }
+}
+
+#[tokio::test]
+async fn erasing_a_tenant_reaches_what_a_load_or_a_recheck_left_and_the_retired_index() {
+    let site = Site::new().await;
+    let schema = "CREATE TABLE users (id text PRIMARY KEY, org text, age text);
+                  INSERT INTO users VALUES ('CANARY-1', 'CANARY-org', '1'), ('2', 'CANARY-org', 'CANARY'), ('3', 'other', '3')";
+    site.db.execute(schema).await;
+    let mapping = site.file("users.json", r#"{"properties": {"age": {"type": "long"}}}"#);
+    let track = ["track", "users", "--search", "--chronicle", "--tenant-column", "org", "--mapping", &mapping];
+    site.holdfast(&track).await.success();
+    let _workers = (site.start("search-worker").await, site.start("chronicle-worker").await);
+    site.db.execute("INSERT INTO holdfast.search_rechecks VALUES ('users', '2', now())").await;
+    site.await_count("holdfast.search_outbox_failed WHERE error LIKE '%CANARY%'", 2).await;
+    let listed = site.holdfast(&["dlq", "list", "search", "--tenant", "CANARY-org", "--json"]).await.json();
+    assert_eq!(listed.as_array().unwrap().len(), 2);
+
+    site.drained("search").await;
+    let retired = site.index("users").await;
+    site.search_worker(&["rebuild", "users", "--mapping", &site.file("any.json", r#"{"properties": {}}"#)])
+        .await
+        .success();
+    let stored = r#"SELECT holdfast.put_document('note', 'CANARY-note', '{}', tenant => 'CANARY-org')"#;
+    site.db.execute(stored).await;
+    site.drained("search").await;
+    let retired_notes = site.index("note").await;
+    site.search_worker(&["rebuild", "note"]).await.success();
+
+    site.db.execute("DELETE FROM users WHERE org = 'CANARY-org'").await;
+    assert_eq!(site.signed(&["erase", "--tenant", "CANARY-org"]).await["tables_not_reached"], json!(["users"]));
+    site.drained("search").await;
+    let dump = site.db.tool("pg_dump").args(["--schema", "holdfast"]).run().await.success();
+    assert_eq!(dump.lines().filter(|line| line.contains("CANARY")).collect::<Vec<_>>(), [""; 0]);
+    for index in [retired, site.index("users").await] {
+        assert_eq!(site.search.documents(&index).await, json!({"3": {"id": "3", "org": "other", "age": "3"}}));
+    }
+    assert_eq!(site.search.documents(&retired_notes).await, json!({}));
+}
+
+#[tokio::test]
+async fn the_index_of_an_untracked_table_is_listed_as_out_of_reach() {
+    let site = Site::new().await;
+    site.db.execute("CREATE TABLE users (id int PRIMARY KEY); INSERT INTO users VALUES (1)").await;
+    site.holdfast(&["track", "users", "--search"]).await.success();
+    let _worker = site.start("search-worker").await;
+    site.drained("search").await;
+    let index = site.index("users").await;
+    site.holdfast(&["untrack", "users"]).await.success();
+
+    let text = site.holdfast(&[&["erase", "--entity", "users", "1"][..], &SIGNED].concat()).await.success();
+    assert_has(&text, &index);
+    assert!(!text.contains("deletes the indexed copies"), "{text}");
+    assert_eq!(site.signed(&["erase", "--tenant", "acme"]).await["indices_not_reached"], json!([index]));
+    assert_eq!(site.signed(&["erase", "--entity", "book", "1"]).await["indices_not_reached"], json!([]));
 }
