@@ -9,7 +9,9 @@ CREATE TABLE holdfast.search_indices (
     role        text NOT NULL CHECK (role IN ('live', 'building', 'retired', 'released')),
     -- The server's, which tells this index from a later one that a stray write created under its name.
     uuid        text NOT NULL,
+    -- The definition given to its rebuild, and the one that its type had when it was created.
     definition  jsonb,
+    inherited   jsonb,
     created_at  timestamptz NOT NULL DEFAULT now(),
     expires_at  timestamptz,
     -- The rebuild that fills it, the last id that it has written, and how many.

@@ -98,7 +98,10 @@ impl Writer {
     /// Records that the alias has moved from `old` to `new`.
     pub async fn succeed(&self, tx: &mut Tx, old: &Index, new: &Index) -> sqlx::Result<()> {
         registry::retire(&mut *tx, &old.name, *self.settings.keep_old_index).await?;
-        registry::promote(tx, &new.name).await
+        if new.role == Role::Retired {
+            registry::revert_definition(tx, &old.name, &new.name).await?;
+        }
+        registry::promote(tx, new).await
     }
 
     /// Checks the type's indices without a lock, and puts right what has changed on the server.

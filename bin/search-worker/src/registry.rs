@@ -57,8 +57,8 @@ pub async fn add(
     body: Option<&Value>,
 ) -> sqlx::Result<()> {
     remove(&mut *tx, &index.name).await?;
-    let sql =
-        "INSERT INTO holdfast.search_indices (name, uuid, entity_type, role, definition) VALUES ($1, $2, $3, $4, $5)";
+    let sql = "INSERT INTO holdfast.search_indices (name, uuid, entity_type, role, definition, inherited)
+               VALUES ($1, $2, $3, $4, $5, (SELECT definition FROM holdfast.search_definitions WHERE entity_type = $3))";
     sqlx::query(sql).bind(&index.name).bind(&index.uuid).bind(entity_type).bind(role).bind(body).execute(tx).await?;
     Ok(())
 }
@@ -75,14 +75,30 @@ pub async fn retire(executor: impl PgExecutor<'_>, name: &str, keep: Duration) -
     sqlx::query(sql).bind(name).bind(keep.as_secs_f64()).execute(executor).await.map(drop)
 }
 
-/// Makes an index the live one. A definition that was given for it becomes its type's.
-pub async fn promote(tx: &mut Tx, name: &str) -> sqlx::Result<()> {
+/// Makes an index the live one. A definition that was given to the rebuild that has just filled it becomes its type's.
+pub async fn promote(tx: &mut Tx, index: &Index) -> sqlx::Result<()> {
     let sql = "WITH promoted AS (
                    UPDATE holdfast.search_indices SET role = 'live', expires_at = NULL, builder = NULL, refused = false
                    WHERE name = $1 RETURNING entity_type, definition)
-               INSERT INTO holdfast.search_definitions SELECT * FROM promoted WHERE definition IS NOT NULL
+               INSERT INTO holdfast.search_definitions SELECT * FROM promoted WHERE definition IS NOT NULL AND $2
                ON CONFLICT (entity_type) DO UPDATE SET definition = excluded.definition";
-    sqlx::query(sql).bind(name).execute(tx).await.map(drop)
+    sqlx::query(sql).bind(&index.name).bind(index.role == Role::Building).execute(tx).await.map(drop)
+}
+
+/// Gives the type the definition of the index `to` back, unless it was given a newer one than that of `from`.
+pub async fn revert_definition(tx: &mut Tx, from: &str, to: &str) -> sqlx::Result<()> {
+    let sql = "WITH earlier AS (
+                   SELECT entity_type, coalesce(back.definition, back.inherited) AS definition
+                   FROM holdfast.search_indices AS abandoned JOIN holdfast.search_indices AS back USING (entity_type)
+                       LEFT JOIN holdfast.search_definitions AS stored USING (entity_type)
+                   WHERE abandoned.name = $1 AND back.name = $2
+                       AND stored.definition IS NOT DISTINCT FROM coalesce(abandoned.definition, abandoned.inherited)
+               ), forgotten AS (
+                   DELETE FROM holdfast.search_definitions
+                   WHERE entity_type IN (SELECT entity_type FROM earlier WHERE definition IS NULL))
+               INSERT INTO holdfast.search_definitions SELECT * FROM earlier WHERE definition IS NOT NULL
+               ON CONFLICT (entity_type) DO UPDATE SET definition = excluded.definition";
+    sqlx::query(sql).bind(from).bind(to).execute(tx).await.map(drop)
 }
 
 pub async fn note_refusal(db: &Db, name: &str) -> sqlx::Result<()> {

@@ -88,3 +88,24 @@ async fn a_write_that_only_the_new_mapping_rejects_is_no_dead_letter_and_stops_t
     assert_has(&rebuild.stderr(), "the new mapping reject");
     assert_eq!((site.index("book").await, site.dead_letters("search").await.len()), (old, 0));
 }
+
+#[tokio::test]
+async fn a_rollback_gives_up_the_mapping_with_its_index() {
+    let site = Site::new().await;
+    let _worker = site.start("search-worker").await;
+    site.put_books(1, 1).await;
+    site.await_stored("book").await;
+    let [keyword, short] = ["keyword", "short"]
+        .map(|kind| site.file(&format!("{kind}.json"), json!({"properties": {"n": {"type": kind}}}).to_string()));
+    for (steps, expected) in [
+        (&[&["--mapping", &keyword][..], &["--rollback"], &[]][..], "long"),
+        (&[&["--mapping", &short], &[], &["--mapping", &keyword], &["--rollback"], &[]], "short"),
+    ] {
+        for flags in steps {
+            site.search_worker(&[&["rebuild", "book"], *flags].concat()).await.success();
+        }
+        let index = site.index("book").await;
+        let mapping = site.search.get(&format!("{index}/_mapping")).await;
+        assert_eq!(mapping[&index]["mappings"]["properties"]["n"]["type"], expected);
+    }
+}
