@@ -3,11 +3,13 @@
 mod outbox;
 mod scheduler;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use outbox_core::Operator;
 use outbox_core::dlq::Change;
+use runtime::text::printable;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -140,12 +142,18 @@ pub struct Changed<Id> {
     dry_run: bool,
     count: usize,
     ids: Vec<Id>,
+    /// Those of `--ids` that it did not reach.
+    unmatched: Vec<String>,
 }
 
 impl<Id: Serialize + ToString> Changed<Id> {
     fn new(args: &ChangeArgs, change: &Change, ids: Vec<Id>) -> Self {
         let queue = args.selection.queue.clone();
-        Self { queue, action: change.action(), dry_run: args.dry_run, count: ids.len(), ids }
+        let reached: HashSet<_> = ids.iter().map(ToString::to_string).collect();
+        let named = args.selection.ids.iter().map(|id| id.trim());
+        let named = named.map(|id| id.parse::<i64>().map_or_else(|_| id.to_owned(), |number| number.to_string()));
+        let unmatched = named.filter(|id| !reached.contains(id)).collect();
+        Self { queue, action: change.action(), dry_run: args.dry_run, count: ids.len(), ids, unmatched }
     }
 
     fn describe(&self, selection: &Selection) -> String {
@@ -161,6 +169,9 @@ impl<Id: Serialize + ToString> Changed<Id> {
         if *count > 0 {
             let ids: Vec<_> = self.ids.iter().take(SHOWN).map(ToString::to_string).collect();
             text += &format!(": {}{}", ids.join(","), if *count > SHOWN { ",…" } else { "" });
+        }
+        if !self.unmatched.is_empty() {
+            text += &format!("\nNot dead letters, or not selected: {}", printable(&self.unmatched.join(",")));
         }
         if selection.limit.is_none() && selection.limit() == Some(*count as u32) {
             text += "\nThat is the default --limit. There may be more: add --all.";
@@ -183,11 +194,18 @@ pub async fn run(servers: &Servers, command: Command) -> anyhow::Result<Output> 
         Command::Drop(change) => (change, Change::Drop, None),
         Command::Patch { change, payload } => (change, Change::Patch(payload.read()?), None),
     };
-    if args.selection.queue == scheduler::QUEUE {
-        scheduler::change(servers, &args, &change, wait).await
+    let Selection { queue, ids, .. } = &args.selection;
+    let output = if queue == scheduler::QUEUE {
+        scheduler::change(servers, &args, &change, wait).await?
     } else {
-        outbox::change(servers, &args, &change, wait).await
-    }
+        outbox::change(servers, &args, &change, wait).await?
+    };
+    ensure!(
+        ids.is_empty() || serde_json::from_str::<Value>(output.json())?["count"] != 0,
+        "no dead letter matches --ids {}; `holdfast dlq history {queue}` has those that have left",
+        printable(&ids.join(","))
+    );
+    Ok(output)
 }
 
 /// How many dead letters there are of each reason and entity type, most first.

@@ -2,15 +2,22 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use outbox_core::dlq::{self, Change, Detail, Group, HistoryEntry, Selector};
-use outbox_core::{OutboxSettings, Queue, Reason};
+use outbox_core::{OutboxSettings, Queue, QueueError, Reason};
 use serde_json::json;
 use store::Db;
 
 use super::{ChangeArgs, Changed, Selection};
 use crate::output::{Output, fields, optional, table, time};
 use crate::servers::Servers;
+
+async fn find(db: &Db, name: &str) -> anyhow::Result<Queue> {
+    Queue::find(db, name).await.map_err(|error| match error {
+        QueueError::Unknown { .. } => anyhow!("{error}; the other queue is {}", super::scheduler::QUEUE),
+        error => error.into(),
+    })
+}
 
 async fn open(servers: &Servers, selection: &Selection) -> anyhow::Result<(Db, Queue, Selector)> {
     let Selection { entity_type, tenant, error_reason, since_hours, .. } = selection.clone();
@@ -22,7 +29,7 @@ async fn open(servers: &Servers, selection: &Selection) -> anyhow::Result<(Db, Q
         bail!("--error-reason must be one of {}", reasons.join(", "));
     }
     let db = servers.db().await?;
-    let queue = Queue::find(&db, &selection.queue).await?;
+    let queue = find(&db, &selection.queue).await?;
     Ok((db, queue, Selector { ids, entity_type, tenant, error_reason, since_hours, limit: selection.limit() }))
 }
 
@@ -76,12 +83,12 @@ pub async fn show(servers: &Servers, selection: &Selection) -> anyhow::Result<Ou
 
 pub async fn groups(servers: &Servers, queue: &str) -> anyhow::Result<Vec<Group>> {
     let db = servers.db().await?;
-    Ok(dlq::groups(&db, &Queue::find(&db, queue).await?).await?)
+    Ok(dlq::groups(&db, &find(&db, queue).await?).await?)
 }
 
 pub async fn history(servers: &Servers, queue: &str, limit: u32) -> anyhow::Result<Output> {
     let db = servers.db().await?;
-    let history = dlq::history(&db, &Queue::find(&db, queue).await?, &[], Some(limit)).await?;
+    let history = dlq::history(&db, &find(&db, queue).await?, &[], Some(limit)).await?;
     Output::new(&history, history_table(&history, "Nothing has been done to this queue."))
 }
 
@@ -103,7 +110,6 @@ pub async fn change(
     let (db, queue, selector) = open(servers, &args.selection).await?;
     let changed =
         Changed::new(args, change, dlq::change(&db, &queue, &selector, change, &operator, args.dry_run).await?);
-    ensure!(changed.count > 0 || !matches!(change, Change::Patch(_)), "no dead letter matches");
     let text = changed.describe(&args.selection);
     let Some(wait) = wait else { return Output::new(&changed, text) };
 

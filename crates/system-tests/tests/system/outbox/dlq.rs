@@ -34,6 +34,9 @@ async fn selectors_and_limits_choose_exactly_and_a_dry_run_changes_nothing() {
         let dry_run = [&["dlq", "drop", "chronicle", "--dry-run"], selectors].concat();
         assert_eq!(site.signed(&dry_run).await["count"], count, "{selectors:?}");
     }
+    let partly = ["dlq", "drop", "chronicle", "--dry-run", "--ids", "03,99"];
+    assert_eq!(site.signed(&partly).await["unmatched"], json!(["99"]));
+    assert_has(&site.holdfast(&[&partly[..], &SIGNED].concat()).await.success(), "or not selected: 99");
     assert_eq!(site.db.scalar::<Value>(snapshot).await, before);
     assert_eq!(site.count("holdfast.outbox_history").await, 0);
 
@@ -92,6 +95,9 @@ async fn a_request_that_makes_no_sense_says_why() {
         (&["patch", "chronicle", "--ids", "1", "--payload", "{"], "not JSON"),
         (&["patch", "chronicle", "--ids", "1", "--payload", "{}"], "no dead letter matches"),
         (&["replay", "serach"], "this database has: chronicle, search"),
+        (&["replay", "serach"], "the other queue is scheduler"),
+        (&["replay", "search", "--ids", "999", "--wait"], "no dead letter matches --ids 999"),
+        (&["drop", "search", "--ids", "998,999", "--dry-run"], "no dead letter matches --ids 998,999"),
         (&["replay", "search", "--ids", "x"], "not an event id"),
         (&["drop", "search", "--error-reason", "es_400"], "must be one of es_429"),
     ] {
