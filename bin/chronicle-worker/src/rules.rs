@@ -56,7 +56,7 @@ impl Rules {
             .map_err(|error| format!("the rule for {} cannot read the payload: {error}", event.event_type))?;
         let is_missing = |path: &&String| path.split('.').fold(&payload, |value, key| &value[key]).is_null();
         if let Some(path) = rule.required.iter().find(is_missing) {
-            return Err(format!("the rule for {} requires the field {path}", event.event_type));
+            return Err(format!("the rule for {} requires the field {path:?}", event.event_type));
         }
         if rule.summary.is_none() {
             return Ok(None);

@@ -14,11 +14,11 @@ pub struct Args {
     /// Only this tenant's entries
     #[arg(long)]
     tenant: Option<String>,
-    /// From this time on, such as 2026-01-31T00:00:00Z
-    #[arg(long, value_name = "TIME")]
+    /// From this time on, such as 2026-01-31T12:00:00Z. A date means its start in UTC
+    #[arg(long, value_name = "TIME", value_parser = timeline::parse_time)]
     since: Option<DateTime<Utc>>,
     /// Before this time
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", value_parser = timeline::parse_time)]
     until: Option<DateTime<Utc>>,
     /// The most entries to show, newest first
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=i64::from(timeline::MAX_LIMIT)))]

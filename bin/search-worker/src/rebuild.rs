@@ -206,7 +206,7 @@ impl Rebuild<'_> {
         writer.server.point(&alias, Some(&live.name), &to.name).await?;
         writer.succeed(&mut tx, live, to).await?;
         tx.commit().await?;
-        let keep = humantime::format_duration(*writer.settings.keep_old_index);
+        let keep = writer.settings.keep_old_index;
         println!("{alias} now points at {}. {} stays current for {keep}, for --rollback.", to.name, live.name);
         Ok(())
     }

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
+use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use sqlx::QueryBuilder;
 use sqlx::types::Json;
@@ -28,8 +28,10 @@ pub struct Filter {
     pub event_type: Option<String>,
     pub correlation_id: Option<String>,
     /// Inclusive.
+    #[serde(deserialize_with = "deserialize_time")]
     pub since: Option<DateTime<Utc>>,
     /// Exclusive.
+    #[serde(deserialize_with = "deserialize_time")]
     pub until: Option<DateTime<Utc>>,
     pub order: Order,
     /// An earlier page's `next_cursor`.
@@ -96,6 +98,20 @@ impl Filter {
         }
         self.texts().find(|(_, value)| value.contains('\0')).map(|(column, _)| format!("{column} cannot hold a NUL"))
     }
+}
+
+/// Reads a time with its zone, or a date as its start in UTC.
+pub fn parse_time(text: &str) -> Result<DateTime<Utc>, &'static str> {
+    let start_of_day = |_| text.parse().map(|date: NaiveDate| date.and_time(NaiveTime::MIN).and_utc());
+    text.parse().or_else(start_of_day).or(Err("expected a date or a time with its zone, such as 2026-01-31T00:00:00Z"))
+}
+
+fn deserialize_time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<DateTime<Utc>>, D::Error> {
+    Option::<String>::deserialize(deserializer)?
+        .as_deref()
+        .map(parse_time)
+        .transpose()
+        .map_err(serde::de::Error::custom)
 }
 
 /// The page that `filter` selects.

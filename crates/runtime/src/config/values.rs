@@ -155,9 +155,22 @@ impl FromStr for Seconds {
     }
 }
 
+impl fmt::Display for Seconds {
+    /// In days at most: humantime's months and years are no whole number of them.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const DAY: u64 = 24 * 3600;
+        let (days, rest) = (self.as_secs() / DAY, Duration::new(self.as_secs() % DAY, self.subsec_nanos()));
+        if days < 2 {
+            return write!(f, "{}", humantime::format_duration(self.0));
+        }
+        write!(f, "{days}days")?;
+        if rest.is_zero() { Ok(()) } else { write!(f, " {}", humantime::format_duration(rest)) }
+    }
+}
+
 impl Serialize for Seconds {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&humantime::format_duration(self.0))
+        serializer.collect_str(self)
     }
 }
 

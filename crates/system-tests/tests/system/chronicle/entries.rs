@@ -54,12 +54,13 @@ async fn the_api_filters_and_pages_without_gaps_or_repeats() {
     site.drained("chronicle").await;
 
     type Matches = fn(&i64) -> bool;
-    let filters: [(&str, Matches); 5] = [
+    let filters: [(&str, Matches); 6] = [
         ("", |_| true),
         ("entity_type=book&entity_id=1", |n| n % 3 == 1),
         ("tenant=t1&event_type=e1&actor=a2", |n| n % 4 == 1 && n % 5 == 2),
         ("correlation_id=r2", |n| n / 10 == 2),
         ("since=2026-01-02T00:00:00Z&until=2026-01-04T00:00:00Z", |n| (7..21).contains(n)),
+        ("since=2026-01-02&until=2026-01-04", |n| (7..21).contains(n)),
     ];
     for (filter, matches) in filters {
         for order in ["asc", "desc"] {
@@ -76,11 +77,15 @@ async fn the_api_filters_and_pages_without_gaps_or_repeats() {
             assert_eq!(ids, (1..=60).filter(matches).collect::<Vec<_>>(), "{filter} {order}");
         }
     }
+    let dated =
+        site.holdfast(&["timeline", "book", "1", "--since", "2026-01-02", "--until", "2026-01-03", "--json"]).await;
+    assert_eq!(dated.json()["entries"].as_array().unwrap().len(), 3);
     for (query, cause) in [
         ("limit=1001", "limit"),
         ("cursor=x", "cursor"),
         ("tenat=a", "tenat"),
         ("since=x", "since"),
+        ("until=2026-01-01T10:00", "a time with its zone"),
         ("actor=%00", "NUL"),
     ] {
         let (code, body) = worker.get(&format!("/api/entries?{query}")).await;
@@ -113,4 +118,14 @@ async fn retention_deletes_only_what_it_has_archived() {
     let lines: Vec<Value> = std::fs::read_to_string(&path).unwrap().lines().map(|line| line.parse().unwrap()).collect();
     assert_eq!((lines.len(), &lines[0]["payload"]["a"]), (20, &Value::from("x\ny")));
     assert_has(&site.signed(&["erase", "--actor", "ana"]).await["archives_not_reached"].to_string(), &path);
+}
+
+#[tokio::test]
+async fn a_long_retention_is_shown_in_days() {
+    let site = Site::empty().await;
+    for retention in ["365days", "40days 12h", "1day 1h"] {
+        let settings = [("HOLDFAST_CHRONICLE__RETENTION", retention), ("HOLDFAST_CHRONICLE__ARCHIVE_PATH", "archive")];
+        let shown = site.program("chronicle-worker").envs(settings).arg("check-config").run().await.success();
+        assert_has(&shown, &format!("chronicle.retention = \"{retention}\""));
+    }
 }

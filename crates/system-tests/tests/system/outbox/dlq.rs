@@ -80,7 +80,7 @@ async fn the_history_keeps_every_change_with_what_it_replaced() {
     assert_eq!(site.count("holdfast.chronicle_outbox_events").await, 1);
 
     let history = "SELECT concat_ws(' ', action, event_id) FROM holdfast.outbox_history
-                   WHERE acted_by = 'ana' AND reason = 'testing' AND payload = '{\"from\": \"a\"}' AND error LIKE '%field to'
+                   WHERE acted_by = 'ana' AND reason = 'testing' AND payload = '{\"from\": \"a\"}' AND error LIKE '%field \"to\"'
                    ORDER BY id";
     assert_eq!(site.db.column::<String>(history).await, ["replay 1", "replay 2", "patch 1", "drop 2"]);
 }
