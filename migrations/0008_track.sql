@@ -300,7 +300,8 @@ BEGIN
     PERFORM holdfast.drop_triggers(tracked, '(_.+)?');
     EXECUTE format('DROP FUNCTION IF EXISTS holdfast.capture_%s', tracked.id);
     IF tracked.search THEN
-        UPDATE holdfast.search_indices SET expires_at = now(), role = CASE role WHEN 'live' THEN 'released' ELSE 'retired' END
+        UPDATE holdfast.search_indices
+        SET expires_at = now(), filled_to = NULL, role = CASE role WHEN 'live' THEN 'released' ELSE 'retired' END
         WHERE entity_type = of_type;
         DELETE FROM holdfast.search_outbox_live WHERE entity_type = of_type AND status = 'pending';
     END IF;

@@ -70,15 +70,16 @@ pub async fn remove(executor: impl PgExecutor<'_>, name: &str) -> sqlx::Result<(
 
 /// Keeps an index current for `keep`. After that it is deleted.
 pub async fn retire(executor: impl PgExecutor<'_>, name: &str, keep: Duration) -> sqlx::Result<()> {
-    let sql = "UPDATE holdfast.search_indices SET role = 'retired', expires_at = now() + make_interval(secs => $2)
-               WHERE name = $1";
+    let sql = "UPDATE holdfast.search_indices
+               SET role = 'retired', expires_at = now() + make_interval(secs => $2), filled_to = NULL WHERE name = $1";
     sqlx::query(sql).bind(name).bind(keep.as_secs_f64()).execute(executor).await.map(drop)
 }
 
 /// Makes an index the live one. A definition that was given to the rebuild that has just filled it becomes its type's.
 pub async fn promote(tx: &mut Tx, index: &Index) -> sqlx::Result<()> {
     let sql = "WITH promoted AS (
-                   UPDATE holdfast.search_indices SET role = 'live', expires_at = NULL, builder = NULL, refused = false
+                   UPDATE holdfast.search_indices
+                   SET role = 'live', expires_at = NULL, builder = NULL, filled_to = NULL, refused = false
                    WHERE name = $1 RETURNING entity_type, definition)
                INSERT INTO holdfast.search_definitions SELECT * FROM promoted WHERE definition IS NOT NULL AND $2
                ON CONFLICT (entity_type) DO UPDATE SET definition = excluded.definition";
