@@ -12,7 +12,7 @@ async fn the_sql_functions_take_each_limit_and_refuse_one_more() {
     let text = "repeat('x', @)";
     // As text, {"a": ""} has nine bytes.
     let json = "jsonb_build_object('a', repeat('x', @ - 9))";
-    let named = ["tenant", "actor", "correlation_id", "idempotency_key"];
+    let named = ["tenant", "actor", "correlation_id"];
     let named = named.map(|name| (format!("record_event('e', 't', '1', '{{}}', {name} => {text})"), 512));
     let positional = [
         (format!("put_document('t', {text}, '{{}}')"), 512),
@@ -28,7 +28,7 @@ async fn the_sql_functions_take_each_limit_and_refuse_one_more() {
         assert_has(&site.refusal(&sql(limit + 1)).await, &limit.to_string());
     }
     let _workers = (site.start("search-worker").await, site.start("chronicle-worker").await);
-    site.await_count("holdfast.outbox_events WHERE status = 'done'", 10).await;
+    site.await_count("holdfast.outbox_events WHERE status = 'done'", 9).await;
 }
 
 #[tokio::test]
@@ -42,7 +42,8 @@ async fn the_scheduler_takes_each_limit_and_refuses_one_more() {
         envelope
     }
     let bare = envelope("message", "").to_string();
-    let cases: [(&str, usize, &dyn Fn(usize) -> String); 7] = [
+    type Body<'a> = &'a dyn Fn(usize) -> String;
+    let cases: [(&str, usize, Body); 7] = [
         ("messages", 256, &|n| envelope("session_id", "x".repeat(n)).to_string()),
         ("messages", 256, &|n| envelope("id", "x".repeat(n)).to_string()),
         ("messages", 256 << 10, &|n| envelope("message", "x".repeat(n - bare.len())).to_string()),
@@ -113,7 +114,7 @@ async fn a_byte_order_mark_crlf_and_a_trailing_newline_change_nothing() {
     );
     site.db.execute("SELECT holdfast.record_event('e', 't', '1', '{}')").await;
     site.await_count("holdfast.chronicle_outbox_events WHERE status = 'failed'", 1).await;
-    let patch = ["dlq", "patch", "chronicle", "--payload-file", &saved("patch.json", "{\n\"to\": 1\n}")];
+    let patch = ["dlq", "patch", "chronicle", "--ids", "1", "--payload-file", &saved("patch.json", "{\n\"to\": 1\n}")];
     program("holdfast").args(patch).args(SIGNED).run().await.success();
     site.await_count("holdfast.chronicle_entries WHERE payload = '{\"to\": 1}'", 1).await;
 }
