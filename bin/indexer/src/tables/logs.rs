@@ -71,10 +71,22 @@ pub async fn read_logs<R: LogRow>(executor: impl PgExecutor<'_>, chain: ChainId,
     sqlx::query_as(AssertSqlSafe(read)).bind(chain).bind(span.from).bind(span.to).fetch_all(executor).await
 }
 
+/// Every field is digits or hex, so none needs escaping.
+fn copy_line(row: &Transfer) -> String {
+    let Transfer { at, token_address, from_address, to_address, amount, token_id } = row;
+    let LogPosition { chain_id, block_number, log_index, fingerprint, block_timestamp, block_hash, tx_hash } = at;
+    let (time, token_id) = (block_timestamp.to_rfc3339(), token_id.as_deref().unwrap_or("\\N"));
+    format!(
+        "{chain_id}\t{block_number}\t{log_index}\t{fingerprint}\t{time}\t{block_hash}\t{tx_hash}\t\
+         {token_address}\t{from_address}\t{to_address}\t{amount}\t{token_id}\n"
+    )
+}
+
 impl Change {
-    /// Returns the rows that were new.
+    /// `rows` are in chain order. Returns those that were new.
     pub async fn insert_rows(&mut self, rows: Rows) -> sqlx::Result<Rows> {
-        let new = Rows { transfers: self.insert(rows.transfers).await?, events: self.insert(rows.events).await? };
+        let new =
+            Rows { transfers: self.insert_transfers(rows.transfers).await?, events: self.insert(rows.events).await? };
         let tokens: BTreeSet<_> = new.transfers.iter().map(LogRow::contract).collect();
         if !tokens.is_empty() {
             // The test comes first because ON CONFLICT alone would wait for the enricher's transaction.
@@ -86,6 +98,29 @@ impl Change {
             sqlx::query(note).bind(self.chain).bind(Vec::from_iter(tokens)).execute(&mut self.tx).await?;
         }
         Ok(new)
+    }
+
+    /// Blocks that have no rows yet, as nearly all do, are copied in: that spares a look for a conflict on each row.
+    async fn insert_transfers(&mut self, rows: Vec<Transfer>) -> sqlx::Result<Vec<Transfer>> {
+        let (Some(first), Some(last)) = (rows.first(), rows.last()) else { return Ok(rows) };
+        let any = "SELECT block_number FROM holdfast.transfers WHERE chain_id = $1 AND block_number >= $2 \
+                   ORDER BY block_number, log_index LIMIT 1";
+        let any = sqlx::query_scalar(any).bind(self.chain).bind(first.at.block_number);
+        if any.fetch_optional(&mut self.tx).await?.is_some_and(|stored: BlockNumber| stored <= last.at.block_number) {
+            return self.insert(rows).await;
+        }
+        let lines: String = rows.iter().map(copy_line).collect();
+        let copy = format!(
+            "COPY holdfast.transfers ({POSITION}, token_address, from_address, to_address, amount, token_id) FROM STDIN"
+        );
+        let copied = self.tx.with_connection(async |connection| {
+            let mut stream = connection.copy_in_raw(&copy).await?;
+            stream.send(lines.as_bytes()).await?;
+            stream.finish().await
+        });
+        copied.await?;
+        self.bridge.inserted(&mut self.tx, &rows).await?;
+        Ok(rows)
     }
 
     async fn insert<R: LogRow>(&mut self, rows: Vec<R>) -> sqlx::Result<Vec<R>> {
