@@ -126,3 +126,10 @@ unpack_anvil() {
     PATH=$1 npm pack "@foundry-rs/anvil-$platform@$ANVIL_VERSION" &&
     tar -xzf ./*.tgz && rm ./*.tgz && chmod 755 package/bin/anvil
 }
+
+# tools NAME INSTALLER PACKAGE...: sets PREFIX to a folder of the cache, whose name changes with the versions.
+tools() { cached "$1-$(echo "${*:3}" | cksum | cut -d' ' -f1)" "${@:2}"; }
+
+pip_install() { python3 -m venv "$PREFIX" && "$PREFIX/bin/pip" install "$@"; }
+
+npm_install() { mkdir "$PREFIX" && npm install --prefix "$PREFIX" --ignore-scripts --no-audit --no-fund "$@"; }

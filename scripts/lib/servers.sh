@@ -2,6 +2,23 @@
 # shellcheck disable=SC2034 # The variables set here are read by the scripts that source this file.
 # Starts throwaway servers on free loopback ports. Call find_NAME (fetch.sh) and new_run (process.sh) first.
 
+# as_server NAME COMMAND...: runs it unprivileged. With RESPAWN set, its process id is in $RUN/NAME.current, and
+# once that has been killed the server is started again whenever it ends.
+as_server() {
+  local name=$1 status killed=false
+  shift
+  [ -n "${RESPAWN:-}" ] || unprivileged "$@"
+  trap exit QUIT
+  while :; do
+    (unprivileged "$@") &
+    echo $! >"$RUN/$name.current"
+    wait $! && status=0 || status=$?
+    [ "$status" != 137 ] || killed=true
+    $killed || exit "$status"
+    sleep 1
+  done
+}
+
 # start_postgres [ARGUMENT...]: sets POSTGRES_URL, a superuser's.
 start_postgres() {
   local home=$RUN/postgres password
@@ -12,7 +29,7 @@ start_postgres() {
   (unprivileged env LC_ALL=C "$POSTGRES_BIN/initdb" --pgdata "$home/data" --username postgres --auth password \
     --pwfile "$home/password" --encoding UTF8 --locale C --no-sync) >"$RUN/postgres.log" 2>&1 || did_not_start postgres
   launch_on_port postgres QUIT "$(random_port)" 'ready to accept connections' \
-    unprivileged env LC_ALL=C "$POSTGRES_BIN/postgres" -D "$home/data" -h 127.0.0.1 -p '{port}' \
+    as_server postgres env LC_ALL=C "$POSTGRES_BIN/postgres" -D "$home/data" -h 127.0.0.1 -p '{port}' \
     -c unix_socket_directories= "$@"
   POSTGRES_URL=postgres://postgres:$password@127.0.0.1:$PORT/postgres
 }
@@ -67,7 +84,7 @@ rootLogger.level = info
 rootLogger.appenderRef.console.ref = console
 PROPERTIES
   if is_root; then chown -R nobody "$home"; fi
-  launch opensearch KILL unprivileged env "OPENSEARCH_JAVA_HOME=$OPENSEARCH_JDK" "OPENSEARCH_PATH_CONF=$home/config" \
+  launch opensearch KILL as_server opensearch env "OPENSEARCH_JAVA_HOME=$OPENSEARCH_JDK" "OPENSEARCH_PATH_CONF=$home/config" \
     "OPENSEARCH_TMPDIR=$home/tmp" "$OPENSEARCH_PROGRAM"
 }
 

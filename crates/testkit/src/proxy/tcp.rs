@@ -5,6 +5,7 @@ use std::{
         Arc,
         atomic::{AtomicUsize, Ordering},
     },
+    time::Duration,
 };
 
 use tokio::{
@@ -33,9 +34,18 @@ pub struct TcpProxy {
 enum Order {
     Cut,
     Refuse,
-    Blackhole,
-    Restore,
+    Set(Flow),
 }
+
+#[derive(Clone, Copy, PartialEq)]
+enum Flow {
+    Open,
+    Held,
+    Slow,
+    NoReplies,
+}
+
+const SLOW_DELAY: Duration = Duration::from_millis(150);
 
 impl TcpProxy {
     /// Stands in front of the server at `upstream`, a URL of any scheme.
@@ -78,12 +88,22 @@ impl TcpProxy {
     ///
     /// What was sent meanwhile arrives late, on [`restore`](Self::restore). To lose it, [`cut`](Self::cut) first.
     pub async fn blackhole(&self) {
-        self.order(Order::Blackhole).await;
+        self.order(Order::Set(Flow::Held)).await;
+    }
+
+    /// Delays everything that passes, in each direction.
+    pub async fn slow(&self) {
+        self.order(Order::Set(Flow::Slow)).await;
+    }
+
+    /// Requests reach the server, and its replies are lost. [`cut`](Self::cut) before restoring.
+    pub async fn lose_replies(&self) {
+        self.order(Order::Set(Flow::NoReplies)).await;
     }
 
     /// Ends any fault.
     pub async fn restore(&self) {
-        self.order(Order::Restore).await;
+        self.order(Order::Set(Flow::Open)).await;
     }
 
     async fn order(&self, order: Order) {
@@ -100,7 +120,7 @@ async fn serve(
 ) {
     let mut listener: Option<TcpListener> = None;
     let mut connections = JoinSet::new();
-    let flowing = watch::Sender::new(true);
+    let flowing = watch::Sender::new(Flow::Open);
     loop {
         tokio::select! {
             Some((order, done)) = orders.recv() => {
@@ -110,8 +130,8 @@ async fn serve(
                         listener = None;
                         connections.shutdown().await;
                     }
-                    Order::Blackhole | Order::Restore => {
-                        flowing.send_replace(matches!(order, Order::Restore));
+                    Order::Set(flow) => {
+                        flowing.send_replace(flow);
                         if listener.is_none() {
                             listener = Some(listen(&port).await);
                         }
@@ -140,19 +160,28 @@ async fn listen(port: &Port) -> TcpListener {
     }
 }
 
-async fn relay(mut client: TcpStream, upstream: String, flowing: watch::Receiver<bool>) -> io::Result<()> {
+async fn relay(mut client: TcpStream, upstream: String, flowing: watch::Receiver<Flow>) -> io::Result<()> {
     let mut server = TcpStream::connect(upstream).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
-    tokio::try_join!(pump(from_client, to_server, flowing.clone()), pump(from_server, to_client, flowing)).map(drop)
+    tokio::try_join!(pump(from_client, to_server, false, flowing.clone()), pump(from_server, to_client, true, flowing))
+        .map(drop)
 }
 
-async fn pump(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, mut flowing: watch::Receiver<bool>) -> io::Result<()> {
+async fn pump(
+    mut from: ReadHalf<'_>,
+    mut to: WriteHalf<'_>,
+    is_reply: bool,
+    mut flowing: watch::Receiver<Flow>,
+) -> io::Result<()> {
     let mut buffer = vec![0; 64 * 1024];
     loop {
         let read = from.read(&mut buffer).await;
-        flowing.wait_for(|flowing| *flowing).await.map_err(io::Error::other)?;
+        let passes = |flow: &Flow| *flow != Flow::Held && !(is_reply && *flow == Flow::NoReplies);
+        if *flowing.wait_for(passes).await.map_err(io::Error::other)? == Flow::Slow {
+            tokio::time::sleep(SLOW_DELAY).await;
+        }
         match read? {
             0 => return to.shutdown().await,
             length => to.write_all(&buffer[..length]).await?,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use testkit::eventually_within;
+use testkit::{Program, eventually_within};
 
 use crate::site::Site;
 
@@ -15,6 +15,8 @@ async fn a_million_row_update_ends_indexed_and_recorded_in_bounded_memory() {
         )
         .await;
     site.holdfast(&["track", "rows", "--search", "--chronicle"]).await.success();
+    site.db.execute("CREATE TABLE few (LIKE rows INCLUDING ALL); INSERT INTO few TABLE rows LIMIT 100000").await;
+    site.holdfast(&["track", "few", "--search"]).await.success();
     site.db.execute("UPDATE rows SET n = id % 7 + 1").await;
     let workers = [site.start("search-worker").await, site.start("chronicle-worker").await];
 
@@ -31,9 +33,24 @@ async fn a_million_row_update_ends_indexed_and_recorded_in_bounded_memory() {
     assert!(most_memory < 100e6, "{most_memory} bytes");
     assert_eq!(site.count("holdfast.chronicle_entries").await, 1_000_000);
 
-    for command in [&["rebuild", "rows"][..], &["verify"]] {
-        let process = site.program("search-worker").args(command).spawn();
-        assert!(process.wait_within(Duration::from_secs(1800)).await.success(), "{}", process.logs());
-        assert!(command[0] == "rebuild" || process.stdout().contains("1000000 checked, 0 missing, 0 stale, 0 extra"));
+    for command in ["rebuild", "verify"] {
+        let (few, _) = peak_megabytes(&site, command, "few").await;
+        let (many, output) = peak_megabytes(&site, command, "rows").await;
+        println!("{command}: {few} MB for 100,000 documents, {many} MB for a million");
+        assert!(many < few + 20, "{command}: {few} MB, then {many} MB");
+        assert!(command == "rebuild" || output.contains("1000000 checked, 0 missing, 0 stale, 0 extra"), "{output}");
     }
+}
+
+/// Runs a command of `search-worker` to its end. Also returns what it printed.
+async fn peak_megabytes(site: &Site, command: &str, entity_type: &str) -> (u64, String) {
+    let (process, mut peak) = (site.program("search-worker").args([command, entity_type]).spawn(), 0);
+    let ended = async || {
+        let kilobytes = Program::at("ps").args(["-o", "rss=", "-p", &process.pid().to_string()]).run().await.stdout;
+        peak = peak.max(kilobytes.trim().parse().unwrap_or(0) / 1000);
+        process.exit_status()
+    };
+    let status = eventually_within(Duration::from_secs(1800), command, ended, Option::is_some).await;
+    assert!(status.unwrap().success() && peak > 0, "{}", process.logs());
+    (peak, process.stdout())
 }

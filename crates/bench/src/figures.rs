@@ -1,0 +1,46 @@
+//! Collects each run's figures, and prints their medians.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+#[derive(Default)]
+pub struct Figures(RefCell<Vec<(String, Vec<f64>)>>);
+
+impl Figures {
+    /// `name` ends in its unit.
+    pub fn add(&self, name: &str, value: f64) {
+        eprintln!("  {name}: {}", rounded(value));
+        let mut figures = self.0.borrow_mut();
+        match figures.iter_mut().find(|(known, _)| known == name) {
+            Some((_, values)) => values.push(value),
+            None => figures.push((name.to_owned(), vec![value])),
+        }
+    }
+
+    pub fn rate(&self, name: &str, count: i64, took: Duration) {
+        self.add(&format!("{name}, per s"), count as f64 / took.as_secs_f64());
+    }
+
+    pub fn latencies(&self, name: &str, mut millis: Vec<f64>) {
+        self.add(&format!("{name}, p50 ms"), quantile(&mut millis, 0.5));
+        self.add(&format!("{name}, p99 ms"), quantile(&mut millis, 0.99));
+    }
+
+    /// Prints what has been added since the last time.
+    pub fn print(&self) {
+        println!("\n| figure | median | runs |\n| --- | --- | --- |");
+        for (name, mut values) in self.0.take() {
+            let runs: Vec<_> = values.iter().copied().map(rounded).collect();
+            println!("| {name} | {} | {} |", rounded(quantile(&mut values, 0.5)), runs.join(", "));
+        }
+    }
+}
+
+fn quantile(values: &mut [f64], share: f64) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[((values.len() - 1) as f64 * share).round() as usize]
+}
+
+fn rounded(value: f64) -> String {
+    if value >= 100. { format!("{value:.0}") } else { format!("{value:.2}") }
+}

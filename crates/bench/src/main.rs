@@ -1,0 +1,63 @@
+//! The benchmark. `scripts/bench` starts its servers and installs its peers; docs/performance.md has the method.
+
+mod chronicle;
+mod costs;
+mod figures;
+mod growth;
+mod indexer;
+mod jetstream;
+mod rig;
+mod scheduler;
+mod search;
+
+use clap::{Parser, ValueEnum};
+
+use rig::Rig;
+
+#[derive(Parser)]
+#[command(name = "scripts/bench")]
+struct Cli {
+    /// What to measure [default: everything]
+    parts: Vec<Part>,
+    /// How many runs each median is taken from
+    #[arg(long, default_value_t = 3)]
+    runs: usize,
+    /// Leave out the peers
+    #[arg(long)]
+    alone: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    Search,
+    Chronicle,
+    Scheduler,
+    Indexer,
+    Latency,
+    Growth,
+    Producers,
+    Idle,
+}
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    let cli = Cli::parse();
+    let rig = Rig::new(cli.runs, !cli.alone)?;
+    for part in if cli.parts.is_empty() { Part::value_variants() } else { &cli.parts } {
+        match part {
+            Part::Search => search::throughput(&rig).await?,
+            Part::Chronicle => chronicle::throughput(&rig).await?,
+            Part::Scheduler => scheduler::throughput(&rig).await?,
+            Part::Indexer => indexer::throughput(&rig).await?,
+            Part::Latency => {
+                chronicle::latency(&rig).await?;
+                scheduler::latency(&rig).await?;
+            }
+            Part::Growth => growth::measure(&rig).await?,
+            Part::Producers => costs::producers(&rig).await?,
+            Part::Idle => costs::idle(&rig).await?,
+        }
+        rig.figures.print();
+    }
+    Ok(())
+}

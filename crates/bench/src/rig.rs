@@ -1,0 +1,97 @@
+//! What every part uses: the programs, the peers, and ways to wait and to pace.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use sqlx::Executor;
+use testkit::{Database, Process, Program, Redis};
+
+use crate::figures::Figures;
+
+/// Name, pause between two sends, and count.
+pub const LOADS: [(&str, Duration, u32); 2] =
+    [("at 1,000 per s", Duration::from_millis(1), 8000), ("when idle", Duration::from_millis(430), 15)];
+
+pub struct Rig {
+    pub runs: usize,
+    pub figures: Figures,
+    programs: PathBuf,
+    /// Holds `node_modules`, `venv` and the peers' scripts.
+    peers: Option<PathBuf>,
+}
+
+impl Rig {
+    pub fn new(runs: usize, with_peers: bool) -> anyhow::Result<Self> {
+        let peers =
+            with_peers.then(|| std::env::var_os("HOLDFAST_BENCH_PEERS").context("run this through scripts/bench"));
+        let programs = std::env::current_exe()?.with_file_name("");
+        Ok(Self { runs, figures: Figures::default(), programs, peers: peers.transpose()?.map(PathBuf::from) })
+    }
+
+    pub fn program(&self, name: &str) -> Program {
+        Program::at(self.programs.join(name))
+    }
+
+    pub fn on(&self, db: &Database, name: &str) -> Program {
+        self.program(name).env("DATABASE_URL", db.url())
+    }
+
+    /// A path among the peers, unless they are left out.
+    pub fn peer(&self, path: &str) -> Option<PathBuf> {
+        self.peers.as_ref().map(|peers| peers.join(path))
+    }
+
+    pub fn node(&self, script: &str) -> Option<Program> {
+        self.peer(script).map(|script| Program::at("node").arg(script))
+    }
+
+    pub async fn database(&self) -> Database {
+        let db = Database::create().await;
+        self.on(&db, "holdfast").arg("migrate").run().await.success();
+        db
+    }
+}
+
+pub async fn redis() -> Redis {
+    Redis::start_with(&["--appendonly", "yes", "--maxclients", "1000"]).await
+}
+
+/// Keeps the cost of setting up out of what is measured next.
+pub async fn settle(db: &Database) -> anyhow::Result<()> {
+    let mut admin = db.admin().await;
+    admin.execute("VACUUM ANALYZE").await?;
+    admin.execute("CHECKPOINT").await?;
+    Ok(())
+}
+
+/// Asks seldom enough to cost little, and often enough to be exact to about a hundredth of the time.
+pub async fn until(mut is_done: impl AsyncFnMut() -> bool) -> anyhow::Result<()> {
+    let began = Instant::now();
+    while !is_done().await {
+        ensure!(began.elapsed() < Duration::from_secs(600), "not done after ten minutes");
+        tokio::time::sleep((began.elapsed() / 100).max(Duration::from_millis(20))).await;
+    }
+    Ok(())
+}
+
+/// Starts `send` for each number at its time, whether or not earlier ones have finished.
+pub async fn paced<F>(pause: Duration, count: u32, send: impl Fn(u32) -> F) -> anyhow::Result<()>
+where
+    F: Future<Output = anyhow::Result<()>>,
+{
+    let began = tokio::time::Instant::now();
+    let due = stream::iter(0..count).then(async |number| {
+        tokio::time::sleep_until(began + pause * number).await;
+        Ok(number)
+    });
+    due.try_for_each_concurrent(64, send).await
+}
+
+/// A field of the process's memory in /proc, such as its peak `VmHWM`, in MB.
+pub fn memory(process: &Process, field: &str) -> anyhow::Result<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", process.pid()))?;
+    let line = status.lines().find(|line| line.starts_with(field)).context("the process has ended")?;
+    Ok(line.split_whitespace().nth(1).context("no size")?.parse::<f64>()? * 1024. / 1e6)
+}

@@ -1,0 +1,160 @@
+//! 100,000 rows of 40 words: loaded, changed and rebuilt.
+
+use std::time::{Duration, Instant};
+
+use anyhow::ensure;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
+use sqlx::Executor;
+use tempfile::TempDir;
+use testkit::{Database, OpenSearch, Program, http_client};
+
+use crate::rig::{self, Rig, memory, settle, until};
+
+const ROWS: i64 = 100_000;
+
+/// Larger chunks at each stage that its documentation has a setting for.
+const PGSYNC_TUNED: &[(&str, &str)] =
+    &[("REDIS_READ_CHUNK_SIZE", "10000"), ("REDIS_WRITE_CHUNK_SIZE", "5000"), ("FILTER_CHUNK_SIZE", "10000")];
+
+pub async fn throughput(rig: &Rig) -> anyhow::Result<()> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let words: Vec<String> = (0..5000).map(|_| (0..random.usize(3..9)).map(|_| random.lowercase()).collect()).collect();
+    let body = |_| (0..40).map(|_| words[random.usize(..words.len())].as_str()).collect::<Vec<_>>().join(" ");
+    let bodies: Vec<_> = (0..ROWS).map(body).collect();
+    // The JVM needs this long to reach its speed.
+    for _ in 0..2 {
+        bulks(&bodies).await?;
+    }
+    for _ in 0..rig.runs {
+        let [load, change] = bulks(&bodies).await?;
+        rig.figures.rate("search, first load: ready-made bulks", ROWS, load);
+        rig.figures.rate("search, changes: ready-made bulks", ROWS, change);
+        holdfast(rig, &bodies).await?;
+        for (name, settings) in [("PGSync", &[][..]), ("PGSync, tuned", PGSYNC_TUNED)] {
+            pgsync(rig, &bodies, name, settings).await?;
+        }
+    }
+    Ok(())
+}
+
+fn mapping() -> Value {
+    json!({"id": {"type": "integer"}, "revision": {"type": "integer"}, "body": {"type": "text"}})
+}
+
+async fn fill(db: &Database, bodies: &[String]) -> anyhow::Result<()> {
+    db.execute("CREATE TABLE docs (id int PRIMARY KEY, revision int, body text)").await;
+    let insert = "INSERT INTO docs SELECT id, 0, body FROM unnest($1::text[]) WITH ORDINALITY AS given (body, id)";
+    sqlx::query(insert).bind(bodies).execute(db.pool()).await?;
+    settle(db).await
+}
+
+/// The time from `began` until the server has taken every row at `revision`, which is then checked by a search.
+async fn indexed(search: &OpenSearch, index: &str, revision: i64, began: Instant) -> anyhow::Result<Duration> {
+    let written = async || {
+        let (_, stats) = search.request("GET", &format!("{index}/_stats/indexing"), None).await;
+        stats["_all"]["primaries"]["indexing"]["index_total"].as_i64() >= Some(ROWS * (revision + 1))
+    };
+    until(written).await?;
+    loop {
+        let took = began.elapsed();
+        ensure!(took < Duration::from_secs(600), "{index} lacks rows");
+        search.request("POST", &format!("{index}/_refresh"), None).await;
+        if search.get(&format!("{index}/_count?q=revision:{revision}")).await["count"] == ROWS {
+            return Ok(took);
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+}
+
+/// Changes every row, and returns when that committed.
+async fn change(db: &Database) -> Instant {
+    db.execute("UPDATE docs SET revision = 1, body = body || ' more'").await;
+    Instant::now()
+}
+
+async fn bulks(bodies: &[String]) -> anyhow::Result<[Duration; 2]> {
+    let search = OpenSearch::connect().await;
+    let (index, client, mut times) = (search.prefix(), http_client(), [Duration::ZERO; 2]);
+    search.put(index, json!({"mappings": {"properties": mapping()}})).await;
+    for (revision, time) in (0..).zip(&mut times) {
+        let action = |(id, body)| {
+            format!(
+                "{}\n{}\n",
+                json!({"index": {"_id": format!("{id}")}}),
+                json!({"id": id, "revision": revision, "body": body})
+            )
+        };
+        let actions: Vec<_> = bodies.iter().enumerate().map(action).collect();
+        let requests: Vec<_> = actions.chunks(1000).map(<[String]>::concat).collect();
+        let (began, url) = (Instant::now(), format!("{}/{index}/_bulk?filter_path=errors", search.url()));
+        let send = |body| client.post(&url).header("content-type", "application/x-ndjson").body(body).send();
+        stream::iter(requests).map(send).buffer_unordered(4).try_collect::<Vec<_>>().await?;
+        *time = indexed(&search, index, revision, began).await?;
+    }
+    Ok(times)
+}
+
+async fn holdfast(rig: &Rig, bodies: &[String]) -> anyhow::Result<()> {
+    let (db, search, folder) = (rig.database().await, OpenSearch::connect().await, TempDir::new()?);
+    let (alias, file) = (format!("{}-docs", search.prefix()), folder.path().join("mapping.json"));
+    fill(&db, bodies).await?;
+    std::fs::write(&file, json!({"properties": mapping()}).to_string())?;
+    let settings = [("ELASTICSEARCH_URL", search.url()), ("HOLDFAST_SEARCH__PREFIX", search.prefix())];
+    let program = rig.on(&db, "search-worker").envs(settings);
+    let worker = program.start().await;
+    worker.ready().await;
+    rig.on(&db, "holdfast").args(["track", "docs", "--search", "--mapping"]).arg(&file).run().await.success();
+    rig.figures.rate("search, first load: Holdfast", ROWS, indexed(&search, &alias, 0, Instant::now()).await?);
+    rig.figures.rate("search, changes: Holdfast", ROWS, indexed(&search, &alias, 1, change(&db).await).await?);
+    rig.figures.add("search: Holdfast's peak memory, MB", memory(&worker, "VmHWM")?);
+
+    let (began, rebuild) = (Instant::now(), program.args(["rebuild", "docs"]).spawn());
+    let old =
+        search.get(&format!("{alias}/_stats/indexing")).await["_all"]["primaries"]["indexing"]["index_total"].as_i64();
+    let all = format!("*{}*/_stats/indexing", search.prefix());
+    let written = async || search.get(&all).await["_all"]["primaries"]["indexing"]["index_total"].as_i64();
+    until(async || written().await >= old.map(|old| old + ROWS)).await?;
+    rig.figures.rate("search, rebuild: filling the new index", ROWS, began.elapsed());
+    ensure!(rebuild.wait().await.success(), "{}", rebuild.logs());
+    rig.figures.rate("search, rebuild: with its comparison and swap", ROWS, began.elapsed());
+    Ok(())
+}
+
+async fn pgsync(rig: &Rig, bodies: &[String], name: &str, settings: &[(&str, &str)]) -> anyhow::Result<()> {
+    let Some(bin) = rig.peer("venv/bin") else { return Ok(()) };
+    let (db, search, redis) = (Database::create().await, OpenSearch::connect().await, rig::redis().await);
+    let (index, folder) = (search.prefix(), TempDir::new()?);
+    fill(&db, bodies).await?;
+    let nodes = json!({"table": "docs", "columns": ["id", "revision", "body"], "transform": {"mapping": mapping()}});
+    let schema = folder.path().join("schema.json");
+    std::fs::write(&schema, json!([{"database": db.name(), "index": index, "nodes": nodes}]).to_string())?;
+    let postgres = url::Url::parse(&db.admin_url())?;
+    let program = |name| {
+        Program::at(bin.join(name))
+            .envs([
+                ("PG_HOST", "127.0.0.1"),
+                ("PG_USER", postgres.username()),
+                ("PG_PASSWORD", postgres.password().unwrap_or("")),
+            ])
+            .env("PG_PORT", postgres.port().unwrap_or(5432).to_string())
+            .envs([("ELASTICSEARCH_URL", search.url()), ("REDIS_URL", redis.url())])
+            .envs([("OPENSEARCH", "true"), ("ELASTICSEARCH", "false"), ("PYTHONUNBUFFERED", "1")])
+            .env("CHECKPOINT_PATH", folder.path())
+            .envs(settings.iter().copied())
+            .arg("--config")
+            .arg(&schema)
+    };
+    program("bootstrap").run().await.success();
+    // Its trigger reads this with the writer's rights.
+    db.admin().await.execute("GRANT SELECT ON _view TO PUBLIC").await?;
+    let (began, daemon) = (Instant::now(), program("pgsync").arg("--daemon").spawn());
+    rig.figures.rate(&format!("search, first load: {name}"), ROWS, indexed(&search, index, 0, began).await?);
+    // It reports its counts once it listens for changes.
+    daemon.wait_for_log("Xlog").await;
+    let took = indexed(&search, index, 1, change(&db).await).await?;
+    rig.figures.rate(&format!("search, changes: {name}"), ROWS, took);
+    daemon.kill();
+    program("bootstrap").arg("--teardown").run().await.success();
+    Ok(())
+}

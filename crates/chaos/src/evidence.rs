@@ -1,0 +1,105 @@
+//! What the servers hold at the end, read with plain SQL, HTTP and Redis commands.
+
+use std::collections::BTreeSet;
+
+use anyhow::Context;
+use serde_json::{Value, json};
+use sqlx::{Connection, PgConnection};
+use testkit::chain::quantity;
+use testkit::http_client;
+
+use crate::ledger::Ledger;
+use crate::world::World;
+
+/// Block hash, log index and amount.
+pub type Transfer = (String, i64, i64);
+
+#[derive(Clone, Default)]
+pub struct Evidence {
+    /// Ids and numbers: in the index, and in Postgres.
+    pub indexed_books: Vec<(String, i64)>,
+    pub indexed_rows: Vec<(String, i64)>,
+    pub stored_books: Vec<(String, i64)>,
+    pub stored_rows: Vec<(String, i64)>,
+    pub entries: Vec<i64>,
+    pub chain: Vec<Transfer>,
+    pub transfers: Vec<Transfer>,
+    /// As in [`Ledger::poison`].
+    pub dead_letters: BTreeSet<String>,
+    /// Whatever is still waiting, each with how much.
+    pub unfinished: Vec<(&'static str, i64)>,
+    pub stalls_seen: u32,
+}
+
+impl Evidence {
+    pub async fn gather(world: &World) -> anyhow::Result<Self> {
+        let db = &mut PgConnection::connect(world.db.url()).await?;
+        let waiting = "
+            SELECT (SELECT count(*) FROM holdfast.outbox_events WHERE status IN ('pending', 'processing')),
+                (SELECT count(*) FROM holdfast.sync_gaps), (SELECT last_synced_block FROM holdfast.sync_checkpoints)";
+        let (events, gaps, cursor): (_, _, i64) = sqlx::query_as(waiting).fetch_one(&mut *db).await?;
+        let lag = world.anvil.head().await.cast_signed() - cursor;
+        let mut unfinished = vec![("events", events), ("gaps", gaps), ("blocks", lag)];
+
+        let failed = "SELECT concat_ws(' ', projection, error_reason, entity_id) FROM holdfast.outbox_events WHERE status = 'failed'";
+        let mut dead_letters: Vec<String> = sqlx::query_scalar(failed).fetch_all(&mut *db).await?;
+        let redis = world.redis.lock().await;
+        for scheduler in world.running("scheduler") {
+            let key = |name| format!("lingua:streams:{{instance:{}}}:{name}", scheduler.name);
+            unfinished.push(("messages", redis.query(&["XLEN", &key("inbox")]).await));
+        }
+        let listed = world.command("holdfast").args(["dlq", "list", "scheduler", "--all", "--json"]).run().await;
+        for letter in serde_json::from_str::<Vec<Value>>(&listed.stdout).context(listed.stderr)? {
+            let [kind, reason, id] =
+                ["entity_type", "error_reason", "entity_id"].map(|it| letter[it].as_str().unwrap_or(""));
+            // A job that always fails may lose its last attempt to a fault first.
+            dead_letters.push(format!("scheduler {} {id}", if kind == "job" { kind } else { reason }));
+        }
+
+        let logs = world.anvil.call("eth_getLogs", json!([{"fromBlock": "0x0", "toBlock": "latest"}])).await;
+        let transfer = |log: &Value| {
+            let [index, amount] = ["logIndex", "data"].map(|field| quantity(&log[field]).cast_signed());
+            (log["blockHash"].as_str().unwrap_or_default().to_owned(), index, amount)
+        };
+        let books =
+            "SELECT entity_id, (document ->> 'n')::bigint FROM holdfast.documents WHERE entity_id NOT LIKE 'bad-%'";
+        let transfers = "SELECT block_hash, log_index, amount::bigint FROM holdfast.transfers";
+        let entries = "SELECT coalesce((payload ->> 'n')::bigint, -1) FROM holdfast.chronicle_entries";
+        Ok(Self {
+            indexed_books: indexed(world, "book").await?,
+            indexed_rows: indexed(world, "rows").await?,
+            stored_books: sqlx::query_as(books).fetch_all(&mut *db).await?,
+            stored_rows: sqlx::query_as("SELECT id, n FROM rows").fetch_all(&mut *db).await?,
+            entries: sqlx::query_scalar(entries).fetch_all(&mut *db).await?,
+            chain: logs.as_array().into_iter().flatten().map(transfer).collect(),
+            transfers: sqlx::query_as(transfers).fetch_all(&mut *db).await?,
+            dead_letters: dead_letters.into_iter().collect(),
+            unfinished,
+            stalls_seen: world.stalls_seen.get(),
+        })
+    }
+
+    pub fn summary(&self, ledger: &Ledger) -> String {
+        let messages: i64 = ledger.published.values().sum();
+        let repeats = ledger.arrivals.values().map(|seen| seen.len() - BTreeSet::from_iter(seen).len()).sum::<usize>();
+        format!(
+            "{} transactions, {messages} messages ({repeats} arrived again), {} jobs, {} transfers, {} dead letters. \
+             {} long stalls showed in the status.",
+            ledger.events.len(),
+            ledger.jobs.len(),
+            self.chain.len(),
+            self.dead_letters.len(),
+            self.stalls_seen,
+        )
+    }
+}
+
+async fn indexed(world: &World, entity_type: &str) -> anyhow::Result<Vec<(String, i64)>> {
+    let alias = format!("{}/{}-{entity_type}", world.search.url(), world.search.prefix());
+    http_client().post(format!("{alias}/_refresh")).send().await?.error_for_status()?;
+    let found: Value =
+        http_client().get(format!("{alias}/_search?size=10000")).send().await?.error_for_status()?.json().await?;
+    let document =
+        |hit: &Value| (hit["_id"].as_str().unwrap_or_default().to_owned(), hit["_source"]["n"].as_i64().unwrap_or(-1));
+    Ok(found["hits"]["hits"].as_array().into_iter().flatten().map(document).collect())
+}
