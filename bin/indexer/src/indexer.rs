@@ -27,6 +27,8 @@ pub struct Indexer {
     pub feed: Feed,
     /// Down while Postgres refuses the pipeline's work.
     pub writes: Dependency,
+    /// Held during a rollback, which may rightly outlast the stall threshold.
+    pub rolling_back: tokio::sync::Mutex<()>,
     progress: Mutex<Progress>,
 }
 
@@ -44,6 +46,7 @@ impl Indexer {
             eco: Eco::new(&settings),
             feed: Feed::default(),
             writes,
+            rolling_back: tokio::sync::Mutex::default(),
             progress: Mutex::default(),
             settings,
         })

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use runtime::Pulse;
+use runtime::{Dependency, Pulse};
 use store::Db;
 
 use crate::indexer::Indexer;
@@ -16,7 +16,7 @@ const TAKE: &str = "
     WHERE held.owner = excluded.owner OR held.lease_until < now()";
 
 /// `db` is a pool of its own, so that renewal never queues behind work.
-pub async fn hold(indexer: Arc<Indexer>, db: Db, pulse: Pulse) -> anyhow::Result<()> {
+pub async fn hold(indexer: Arc<Indexer>, db: Db, state: Dependency, pulse: Pulse) -> anyhow::Result<()> {
     let Some(tables) = indexer.tables(&pulse).await else { return Ok(()) };
     let (chain, lease, mut known) = (tables.chain, *indexer.settings.lease, None);
     loop {
@@ -28,12 +28,10 @@ pub async fn hold(indexer: Arc<Indexer>, db: Db, pulse: Pulse) -> anyhow::Result
                     tracing::info!(%chain, "{role}");
                     indexer.is_writer.send_replace(writer);
                 }
-                if !writer {
-                    indexer.writes.up();
-                }
+                state.up();
             }
             // With no word either way the role stays as it is.
-            Err(error) => indexer.writes.down(format!("cannot take the lease: {}", store::describe(&error))),
+            Err(error) => state.down(store::describe(&error)),
         }
         if !pulse.sleep(if known == Some(true) { lease / 3 } else { STANDBY_POLL }).await {
             break;

@@ -78,7 +78,7 @@ async fn run(daemon: Daemon, db: Db, settings: IndexerSettings) -> anyhow::Resul
 
     head::start(&daemon, &indexer);
     status::start(&daemon, &indexer);
-    daemon.spawn("lease", silence, |pulse| lease::hold(indexer.clone(), for_lease, pulse));
+    daemon.spawn("lease", silence, |pulse| lease::hold(indexer.clone(), for_lease, daemon.dependency("lease"), pulse));
     daemon.spawn("supervisor", silence, |pulse| watchdog::supervise(indexer.clone(), pulse));
     daemon.spawn("metadata", silence, |pulse| metadata::enrich(indexer.clone(), for_metadata, pulse));
 

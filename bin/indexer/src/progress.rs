@@ -18,8 +18,6 @@ pub struct Progress {
     pub gaps: Vec<Span>,
     pub live: IdleClock,
     pub backfill: IdleClock,
-    /// Blocks indexed by this process.
-    pub indexed: i64,
     pub rate: Rate,
     /// Why the node's chain cannot be followed, until an operator acts.
     pub halted: Option<String>,
@@ -31,11 +29,6 @@ impl Progress {
     /// Makes the sequencer expect the block after `cursor`.
     pub fn resume_after(&mut self, cursor: BlockNumber) {
         (self.cursor, self.expected, self.attempted) = (Some(cursor), Some(cursor + 1), cursor);
-    }
-
-    pub fn count(&mut self, indexed: Span) {
-        self.indexed += indexed.blocks();
-        self.rate.add(indexed.blocks().unsigned_abs());
     }
 
     pub fn gap_blocks(&self) -> i64 {

@@ -18,6 +18,7 @@ use crate::world::{Replica, World};
 const LONG: Duration = Duration::from_secs(4);
 /// Longer than every lease.
 const PAST_THE_LEASE: Duration = Duration::from_secs(5);
+const RECOVERY: Duration = Duration::from_secs(60);
 const PATIENCE: Duration = Duration::from_secs(120);
 
 pub async fn inject(world: &World, fault: &Fault, began: Instant) {
@@ -59,10 +60,27 @@ async fn shows(world: &World, replica: &Replica, sign: impl Fn(&Value) -> bool) 
     Ok(())
 }
 
-/// Other faults go on meanwhile, so the time includes whatever of them holds this replica up.
+/// Whether a fault is at work on the replica, or on a server that it needs.
+fn is_disturbed(world: &World, replica: &Replica) -> bool {
+    let is_faulty = |dependency| match dependency {
+        "postgres" => world.postgres_turn.try_lock().is_err(),
+        "sink" => world.search_turn.try_lock().is_err() || world.throttled.load(Relaxed),
+        "redis" => world.redis.try_lock().is_err(),
+        _ => world.lagging_at.load(Relaxed) > 0,
+    };
+    replica.turn.try_lock().is_err() || replica.links.iter().any(|(dependency, _)| is_faulty(*dependency))
+}
+
+/// Faults overlap, so the time counts from the end of the last one that bears on this replica.
 async fn recovers(world: &World, replica: &Replica, fault: &Fault) -> anyhow::Result<()> {
-    let began = Instant::now();
-    until(&format!("{} to be ready", replica.name), async || replica.status().await["ready"] == true).await?;
+    let mut began = Instant::now();
+    while replica.status().await["ready"] != true {
+        if is_disturbed(world, replica) {
+            began = Instant::now();
+        }
+        ensure!(began.elapsed() < RECOVERY, "{} is not ready: {}", replica.name, replica.status().await);
+        sleep(Duration::from_millis(250)).await;
+    }
     let mut slowest = world.slowest_recovery.borrow_mut();
     if began.elapsed() > slowest.0 {
         *slowest = (began.elapsed(), format!("{} after {:?}", replica.name, fault.kind));

@@ -6,6 +6,7 @@
 //! where nodes disagree and a load balancer may split a batch, logs are asked for by block hash.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use runtime::lock;
@@ -90,7 +91,11 @@ impl Request<'_> {
                     crowded = true;
                     span = span.take(suggested.filter(|suggested| *suggested < blocks).unwrap_or(blocks / 2));
                 }
-                // Not every node takes a block hash.
+                // Not every provider takes a block hash. From one that does, this is a node that lacks the block, and
+                // would answer a range with `[]`.
+                Kind::Unknown | Kind::RangeTooWide { .. } if by_hash && provider.takes_hashes.load(Relaxed) => {
+                    return Err(fault);
+                }
                 Kind::Unknown | Kind::RangeTooWide { .. } if by_hash => by_hash = false,
                 Kind::RangeTooWide { allowed } if blocks > 1 => lock(&provider.range).refused(blocks, allowed),
                 Kind::Unknown if blocks > 1 => lock(&provider.range).refused(blocks, None),
@@ -145,6 +150,7 @@ impl Request<'_> {
                 for reply in replies {
                     logs.extend(reply.logs()?);
                 }
+                provider.takes_hashes.store(true, Relaxed);
             }
         }
         Ok((headers, logs))

@@ -105,9 +105,9 @@ async fn is_on(provider: &Provider, block: BlockRef) -> Result<bool, Fault> {
 }
 
 async fn identify(provider: &Provider, chain: ChainId) -> Result<Identity, Fault> {
-    // A pruned node lacks the first block, and only Anvil knows the second call.
+    // A pruned node or a cheap plan refuses the first block, in any words, and only Anvil knows the second call.
     let optional = |answer: Result<Option<String>, Fault>| match answer {
-        Err(fault) if matches!(fault.kind, Kind::Unknown | Kind::Behind) => Ok(None),
+        Err(fault) if !matches!(fault.kind, Kind::Timeout | Kind::Throttled { .. }) => Ok(None),
         answer => answer,
     };
     let genesis_hash = optional(provider.header(0).await.map(|header| header.map(|header| hex(header.hash))))?;

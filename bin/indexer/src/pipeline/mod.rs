@@ -87,7 +87,7 @@ impl Writer {
         counter!(meters::EVENTS).increment(new.events.len() as u64);
         counter!(meters::UNDECODED).increment(undecoded as u64);
         self.indexer.writes.up();
-        self.indexer.progress().count(span);
+        self.indexer.progress().rate.add(span.blocks().unsigned_abs());
         self.indexer.feed.publish("block", blocks);
         self.indexer.feed.publish("transfer", new.transfers);
         self.indexer.feed.publish("event", new.events);

@@ -101,16 +101,18 @@ impl Writer {
                 Finding::SameFork => return Ok((stored, comparison)),
                 Finding::NodeBehind => return Err(Stop::NodeBehind),
                 Finding::OtherChain => {
-                    let reorg = self.take_for_long(&stored).await?.reset().await?;
+                    let (change, _busy) = (self.take_for_long(&stored).await?, indexer.rolling_back.lock().await);
+                    let reorg = change.reset().await?;
                     tracing::warn!("the node has restarted: starting over, as reset_on_node_restart asks");
                     indexer.feed.publish("reorg", [reorg]);
                     return Err(Stop::OtherFork);
                 }
                 Finding::Reorg { ancestor } => {
-                    let mut change = self.take_for_long(&stored).await?;
+                    let (mut change, _busy) = (self.take_for_long(&stored).await?, indexer.rolling_back.lock().await);
                     let reorg = change.roll_back(ancestor).await?;
                     stored = self.commit_move(change).await?;
                     tracing::warn!(ancestor, depth = reorg.depth, "rolled back a reorg");
+                    indexer.progress().live.reset();
                     counter!(meters::REORGS).increment(1);
                     indexer.feed.publish("reorg", [reorg]);
                 }

@@ -28,6 +28,8 @@ pub struct Provider {
     pub range: Mutex<Limit>,
     /// What it last said its head was.
     pub tip: Mutex<Option<Tip>>,
+    /// Whether it has ever given logs for a block hash.
+    pub takes_hashes: AtomicBool,
     pub(super) health: Mutex<Health>,
     pub(super) batch: Mutex<Limit>,
     transport: Transport,
@@ -49,6 +51,7 @@ impl Provider {
             name: url.to_string(),
             range: Mutex::new(Limit::new(settings.max_range.into())),
             tip: Mutex::default(),
+            takes_hashes: AtomicBool::new(false),
             health: Mutex::default(),
             batch: Mutex::new(Limit::new(batch.into())),
             transport: Transport::new(client, url.clone(), *settings.rpc_timeout),

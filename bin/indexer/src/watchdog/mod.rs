@@ -12,6 +12,7 @@ use runtime::{Backoff, Pulse};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::chain::BlockNumber;
 use crate::indexer::Indexer;
 use crate::pipeline::{self, Stop, Writer};
 use crate::{meters, status};
@@ -34,7 +35,7 @@ pub async fn supervise(indexer: Arc<Indexer>, pulse: Pulse) -> anyhow::Result<()
             rules,
             run: None,
             stops: 0,
-            indexed: 0,
+            reached: None,
             started: Instant::now(),
             heal_failed: false,
         };
@@ -42,7 +43,9 @@ pub async fn supervise(indexer: Arc<Indexer>, pulse: Pulse) -> anyhow::Result<()
             () = indexer.until_writer_is(false) => {}
             ended = supervisor.lead(&pulse) => return ended,
         }
-        indexer.progress().expected = None;
+        indexer.writes.up();
+        let mut progress = indexer.progress();
+        (progress.expected, progress.halted) = (None, None);
     }
     Ok(())
 }
@@ -51,9 +54,9 @@ struct Supervisor {
     writer: Writer,
     rules: Rules,
     run: Option<AbortOnDropHandle<Result<Infallible, Stop>>>,
-    /// Runs in a row that ended with nothing indexed, and the count of blocks that shows it.
+    /// Runs in a row that took the cursor no higher than it had been, as when providers disagree on the fork.
     stops: u32,
-    indexed: i64,
+    reached: Option<BlockNumber>,
     /// When a stall last made the pipeline restart.
     started: Instant,
     /// The next heal waits for the next check.
@@ -94,9 +97,9 @@ impl Supervisor {
 
     fn note(&mut self, stop: &Stop) {
         let indexer = &self.writer.indexer;
-        let indexed = indexer.progress().indexed;
-        self.stops = if indexed == self.indexed { self.stops.saturating_add(1) } else { 1 };
-        (self.run, self.indexed) = (None, indexed);
+        let cursor = indexer.progress().cursor;
+        self.stops = if cursor <= self.reached { self.stops.saturating_add(1) } else { 1 };
+        (self.run, self.reached) = (None, self.reached.max(cursor));
         match stop {
             Stop::Database(_) => indexer.writes.down(stop),
             _ => tracing::debug!(%stop, "the pipeline restarts"),
@@ -105,6 +108,10 @@ impl Supervisor {
 
     async fn check(&mut self) {
         self.heal_failed = false;
+        // Each statement of a rollback has its deadline, and a restart would only begin it again.
+        if self.writer.indexer.rolling_back.try_lock().is_err() {
+            return;
+        }
         let Some(seen) = self.observe().await else { return };
         let indexer = self.writer.indexer.clone();
         let idle = seen.idle.max(status::idle_times(&indexer).1);

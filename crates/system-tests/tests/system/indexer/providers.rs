@@ -183,3 +183,36 @@ async fn token_metadata_is_stored_and_a_revert_leaves_its_field_null() {
         .await_count("holdfast.token_metadata WHERE symbol = 'MKR\u{fffd}' AND name IS NULL AND decimals = 18", 1)
         .await;
 }
+
+#[tokio::test]
+async fn a_node_that_lacks_a_new_block_is_not_asked_for_it_by_range() {
+    let rig = Rig::new(Chain::new(5, 1)).await;
+    let indexer = rig.indexer().start().await;
+    rig.synced().await;
+    // The balancer splits batches: headers come from a current node, and logs from one that is behind.
+    rig.node.habit(|request, chain| {
+        each(request, |call| match (ranges(call).next(), call["params"][0].get("blockHash")) {
+            (Some(_), Some(_)) => refusal(call, -32000, "that could not be found"),
+            (Some(_), None) => chain.up_to(5).answer(call),
+            (None, _) => chain.answer(call),
+        })
+    });
+    rig.node.chain().mine(1, 1);
+    await_cause(&indexer, "rpc", "could not be found").await;
+    rig.node.behave();
+    rig.synced().await;
+}
+
+#[tokio::test]
+async fn a_provider_that_refuses_block_0_and_block_hashes_still_serves() {
+    let rig = Rig::new(Chain::new(20, 1)).await;
+    rig.node.habit(|request, chain| match request["params"][0] == "0x0" {
+        true => Act::Reply(Reply::text(403, "history needs a paid plan")),
+        false => each(request, |call| match call["params"][0].get("blockHash") {
+            Some(_) => refusal(call, -32602, "invalid params"),
+            None => chain.answer(call),
+        }),
+    });
+    let _indexer = rig.indexer().env("START_BLOCK", "1").start().await;
+    rig.synced().await;
+}

@@ -127,3 +127,20 @@ async fn confirmations_and_tags_hold_the_cursor_back() {
         assert_eq!(indexer.metric("indexer_reorgs_total", &[]).await, 0.);
     }
 }
+
+#[tokio::test]
+async fn a_rollback_that_outlasts_the_stall_threshold_is_left_to_finish() {
+    let rig = Rig::new(Chain::new(10, 1)).await;
+    let _indexer = rig.indexer().envs(IMPATIENT).start().await;
+    rig.synced().await;
+    let slow = "
+        CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(1); RETURN OLD; END';
+        CREATE TRIGGER slow BEFORE DELETE ON holdfast.transfers FOR EACH ROW EXECUTE FUNCTION slow()";
+    rig.site.db.execute(slow).await;
+    {
+        let mut chain = rig.node.chain();
+        chain.fork_at(5);
+        chain.mine(10, 1);
+    }
+    rig.synced().await;
+}

@@ -123,3 +123,15 @@ async fn a_wrong_chain_id_is_named_and_nothing_is_stored() {
     await_cause(&indexer, "rpc", "serves chain 31337, not 1: correct CHAIN_ID or RPC_URLS").await;
     assert_eq!((indexer.get("/readyz").await.0, cursor(&rig.site).await), (503, None));
 }
+
+#[tokio::test]
+async fn on_a_quiet_chain_it_is_ready_again_when_postgres_is() {
+    let rig = Rig::new(Chain::new(10, 1)).await;
+    let link = testkit::TcpProxy::start(rig.site.db.url()).await;
+    let indexer = rig.indexer().env("DATABASE_URL", link.url()).start().await;
+    rig.synced().await;
+    link.refuse().await;
+    await_cause(&indexer, "lease", "Postgres").await;
+    link.restore().await;
+    indexer.ready().await;
+}
