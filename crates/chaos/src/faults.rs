@@ -221,8 +221,17 @@ async fn on_the_rest(world: &World, fault: &Fault) -> anyhow::Result<()> {
         // One that a fault ends is run again, and resumes.
         Kind::Rebuild => {
             let rebuild = world.command("search-worker").args(["rebuild", "rows"]);
-            let succeeds = async || rebuild.spawn().wait_within(PATIENCE * 2).await.success();
-            until("a rebuild to succeed", succeeds).await?;
+            let mut unexplained = 0;
+            loop {
+                let is_calm = || world.search_turn.try_lock().is_ok() && world.postgres_turn.try_lock().is_ok();
+                until("both servers", async || is_calm()).await.ok();
+                let process = rebuild.spawn();
+                if process.wait_within(PATIENCE * 4).await.success() {
+                    break;
+                }
+                unexplained += u32::from(is_calm());
+                ensure!(unexplained < 3, "it keeps failing with both servers up: {}", process.logs());
+            }
         }
         _ => unreachable!("{kind:?} is a fault of a process or a link"),
     }
