@@ -129,8 +129,8 @@ impl Supervisor {
                 self.stop_run().await;
                 indexer.progress().expected = None;
             }
-            // Each restart gets as long to show progress as the first run had.
-            Verdict::Stall | Verdict::Healthy if stalled && self.started.elapsed() > self.rules.threshold => {
+            // Each restart gets as long as the stall has lasted, so work that is merely slow does finish.
+            Verdict::Stall | Verdict::Healthy if stalled && self.started.elapsed() > idle / 2 => {
                 self.started = Instant::now();
                 self.stop_run().await;
             }

@@ -82,9 +82,14 @@ async fn erasing_a_tenant_reaches_what_a_load_or_a_recheck_left_and_the_retired_
 
     site.db.execute("DELETE FROM users WHERE org = 'CANARY-org'").await;
     assert_eq!(site.signed(&["erase", "--tenant", "CANARY-org"]).await["tables_not_reached"], json!(["users"]));
-    site.drained("search").await;
-    let dump = site.db.tool("pg_dump").args(["--schema", "holdfast"]).run().await.success();
-    assert_eq!(dump.lines().filter(|line| line.contains("CANARY")).collect::<Vec<_>>(), [""; 0]);
+    // The erase may take the deletes from under the worker, whose write is then in doubt and is rechecked later.
+    let traces = async || {
+        site.db.execute("UPDATE holdfast.search_rechecks SET due_at = now()").await;
+        site.drained("search").await;
+        let dump = site.db.tool("pg_dump").args(["--schema", "holdfast"]).run().await.success();
+        dump.lines().filter(|line| line.contains("CANARY")).map(str::to_owned).collect::<Vec<_>>()
+    };
+    testkit::eventually_eq("the canary's traces", traces, [""; 0]).await;
     for index in [retired, site.index("users").await] {
         assert_eq!(site.search.documents(&index).await, json!({"3": {"id": "3", "org": "other", "age": "3"}}));
     }

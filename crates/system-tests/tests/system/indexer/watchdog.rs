@@ -209,3 +209,15 @@ async fn eco_mode_needs_a_real_chain_no_lag_and_no_client() {
     mainnet.node.chain().mine(1, 1);
     assert_eq!(subscriber.next("block").await["data"]["block_number"], 11);
 }
+
+#[tokio::test]
+async fn a_commit_that_always_outlasts_the_stall_threshold_is_let_through_in_the_end() {
+    let rig = Rig::new(Chain::new(1, 1)).await;
+    let slow = "
+        CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(3); RETURN NEW; END';
+        CREATE TRIGGER slow BEFORE INSERT ON holdfast.transfers FOR EACH ROW EXECUTE FUNCTION slow()";
+    rig.site.db.execute(slow).await;
+    let indexer = rig.indexer().envs(IMPATIENT).start().await;
+    indexer.wait_for_log("CRITICAL_STALL").await;
+    rig.synced().await;
+}
