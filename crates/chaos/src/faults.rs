@@ -19,7 +19,8 @@ const LONG: Duration = Duration::from_secs(4);
 /// Longer than every lease.
 const PAST_THE_LEASE: Duration = Duration::from_secs(5);
 const RECOVERY: Duration = Duration::from_secs(60);
-const PATIENCE: Duration = Duration::from_secs(120);
+/// For what is not a promise of the daemons, such as a JVM starting on a busy machine.
+const PATIENCE: Duration = Duration::from_secs(300);
 
 pub async fn inject(world: &World, fault: &Fault, began: Instant) {
     tokio::time::sleep_until((began + fault.at).into()).await;
@@ -226,7 +227,7 @@ async fn on_the_rest(world: &World, fault: &Fault) -> anyhow::Result<()> {
                 let is_calm = || world.search_turn.try_lock().is_ok() && world.postgres_turn.try_lock().is_ok();
                 until("both servers", async || is_calm()).await.ok();
                 let process = rebuild.spawn();
-                if process.wait_within(PATIENCE * 4).await.success() {
+                if process.wait_within(PATIENCE * 2).await.success() {
                     break;
                 }
                 unexplained += u32::from(is_calm());
