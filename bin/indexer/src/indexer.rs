@@ -6,7 +6,7 @@ use runtime::{Daemon, Dependency, Pulse, lock};
 use store::Db;
 use tokio::sync::watch;
 
-use crate::chain::{BlockNumber, ChainId, Tip};
+use crate::chain::{BlockNumber, Tip};
 use crate::eco::Eco;
 use crate::feed::Feed;
 use crate::progress::Progress;
@@ -73,8 +73,7 @@ impl Indexer {
     }
 
     pub fn has_watchdog(&self) -> bool {
-        let sandbox = self.settings.demo_mode || self.pool.chain() == Some(ChainId::LOCAL);
-        self.settings.watchdog_requested() && sandbox
+        self.settings.watchdog_requested() && self.settings.is_sandbox(self.pool.chain())
     }
 
     /// Whether Eco-Mode is on.
@@ -84,6 +83,6 @@ impl Indexer {
             let progress = self.progress();
             progress.gaps.is_empty() && progress.cursor.is_some_and(|cursor| cursor >= head)
         };
-        caught_up && !self.settings.is_sandbox(chain) && self.eco.is_unwatched() && self.feed.subscribers() == 0
+        caught_up && !self.settings.is_sandbox(Some(chain)) && self.eco.is_unwatched() && self.feed.subscribers() == 0
     }
 }

@@ -1,6 +1,6 @@
 //! The indexer's metrics.
 
-use metrics::{Counter, counter, describe_counter, describe_gauge, describe_histogram, gauge};
+use metrics::{Counter, counter, describe_counter, describe_histogram};
 
 use crate::rpc::{Call, Kind};
 
@@ -39,7 +39,7 @@ pub fn rpc_result(method: &'static str, result: &'static str) -> Counter {
 
 /// Describes every series and starts it at zero.
 pub fn register() {
-    for (name, help) in [
+    runtime::declare_gauges(&[
         (CURSOR, "The last block that live indexing has stored"),
         (EXPECTED, "The block that the sequencer waits for"),
         (HEAD, "The newest confirmed block of the chain"),
@@ -53,11 +53,8 @@ pub fn register() {
         (WATCHDOG, "1 if the deadlock watchdog is in force"),
         (SUBSCRIBERS, "Open sockets on /ws"),
         (METADATA_PENDING, "Tokens whose symbol, name and decimals are not looked up yet"),
-    ] {
-        describe_gauge!(name, help);
-        gauge!(name).set(0.0);
-    }
-    for (name, help) in [
+    ]);
+    runtime::declare_counters(&[
         (BLOCKS, "Blocks indexed, live or by backfill"),
         (TRANSFERS, "Transfers stored"),
         (EVENTS, "Contract events stored"),
@@ -69,10 +66,7 @@ pub fn register() {
         (HEALED, "Heals that succeeded"),
         (HEALS_FAILED, "Heals that failed"),
         (DROPPED, "Sockets closed for reading too slowly"),
-    ] {
-        describe_counter!(name, help);
-        counter!(name).absolute(0);
-    }
+    ]);
     describe_counter!(RPC, "JSON-RPC calls, by method and result");
     for method in Call::METHODS {
         Kind::LABELS.into_iter().for_each(|result| rpc_result(method, result).absolute(0));

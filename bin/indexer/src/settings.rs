@@ -187,8 +187,8 @@ impl IndexerSettings {
     }
 
     /// Where the watchdog may jump, and Eco-Mode never starts.
-    pub fn is_sandbox(&self, chain: ChainId) -> bool {
-        self.demo_mode || chain == ChainId::LOCAL
+    pub fn is_sandbox(&self, chain: Option<ChainId>) -> bool {
+        self.demo_mode || chain == Some(ChainId::LOCAL)
     }
 }
 

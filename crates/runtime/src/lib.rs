@@ -23,6 +23,7 @@ pub use dependency::Dependency;
 pub use program::{ConfigArgs, DaemonArgs, main};
 pub use pulse::Pulse;
 pub use rate::Rate;
+pub use telemetry::{declare_counters, declare_gauges};
 
 /// Locks a mutex whose value stays valid whatever its last holder did.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

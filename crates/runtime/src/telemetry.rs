@@ -9,6 +9,22 @@ const TIME_BUCKETS: &[f64] =
 /// For the rest, which count things.
 const SIZE_BUCKETS: &[f64] = &[1., 2., 5., 10., 25., 50., 100., 250., 500., 1000., 2500., 5000., 10000.];
 
+/// Describes counters, given as name and help, and starts them at zero so that the first event shows as a rise.
+pub fn declare_counters(counters: &[(&'static str, &'static str)]) {
+    for &(name, help) in counters {
+        metrics::describe_counter!(name, help);
+        metrics::counter!(name).increment(0);
+    }
+}
+
+/// Describes gauges, given as name and help, and starts them at zero.
+pub fn declare_gauges(gauges: &[(&'static str, &'static str)]) {
+    for &(name, help) in gauges {
+        metrics::describe_gauge!(name, help);
+        metrics::gauge!(name).set(0);
+    }
+}
+
 pub(crate) struct Telemetry {
     handle: PrometheusHandle,
     process: metrics_process::Collector,

@@ -1,6 +1,6 @@
 //! The metrics of inboxes and jobs.
 
-use metrics::{counter, describe_counter, describe_gauge, gauge};
+use metrics::{counter, describe_counter};
 
 /// A call to Redis, named for the command that it is built around.
 #[derive(Debug, Clone, Copy)]
@@ -56,7 +56,7 @@ pub(crate) fn register() {
     for op in stream.into_iter().chain([Op::ROUTE, Op::LEASE, Op::JOB, Op::OTHER]) {
         [true, false].into_iter().for_each(|ok| op.counter(ok).increment(0));
     }
-    for (name, help) in [
+    runtime::declare_counters(&[
         (PUBLISHED, "Messages that Redis accepted"),
         (DELIVERED, "Messages sent to sockets, repeats included"),
         (ACKED, "Messages acked and removed"),
@@ -64,11 +64,8 @@ pub(crate) fn register() {
         (DLQ_PRUNED, "Dead letters removed at the end of dlq_retention"),
         (DELETED, "Entries that something else deleted before they were acked"),
         (TAKEOVERS, "Inboxes of other instances that this one took over"),
-    ] {
-        describe_counter!(name, help);
-        counter!(name).increment(0);
-    }
-    for (name, help) in [
+    ]);
+    runtime::declare_gauges(&[
         (PENDING, "Entries read and not acked, in the inboxes that this instance serves"),
         (LENGTH, "Entries in those inboxes"),
         (OLDEST, "The age of the oldest entry in those inboxes"),
@@ -76,8 +73,5 @@ pub(crate) fn register() {
         (JOBS_QUEUED, "Jobs that wait for a slot; every instance reports the same"),
         (JOBS_RUNNING, "Jobs that nodes hold; every instance reports the same"),
         (JOBS_OLDEST, "How long the oldest queued job has waited; every instance reports the same"),
-    ] {
-        describe_gauge!(name, help);
-        gauge!(name).set(0);
-    }
+    ]);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{Port, Process, Program, environment::required, http_client};
+use crate::{Port, Process, Program, chain::TOKEN, environment::required, http_client};
 
 /// Anvil, on chain 31337 unless told otherwise. It mines a block for each transaction.
 pub struct Anvil {
@@ -63,6 +63,11 @@ impl Anvil {
     pub async fn head(&self) -> u64 {
         let head = self.call("eth_blockNumber", json!([])).await;
         head.as_str().and_then(|hex| u64::from_str_radix(hex.strip_prefix("0x")?, 16).ok()).expect("a block number")
+    }
+
+    /// Puts a contract at [`TOKEN`] that logs its call data: three topics, and the rest as data.
+    pub async fn deploy_token(&self) {
+        self.call("anvil_setCode", json!([TOKEN, "0x60603603806060600037604035602035600035836000a300"])).await;
     }
 
     /// Mines empty blocks. Anvil slows down past a few thousand: script a taller chain with an

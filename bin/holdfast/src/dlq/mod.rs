@@ -5,6 +5,7 @@ mod scheduler;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use outbox_core::Operator;
@@ -215,6 +216,21 @@ pub async fn groups(servers: &Servers, queue: &str) -> anyhow::Result<Output> {
         _ => outbox::groups(servers, queue).await?,
     };
     Output::new(&groups, "")
+}
+
+/// How many replayed dead letters are done, failed again and waiting, once none waits or `wait` has passed.
+async fn follow<F>(wait: Duration, progress: impl Fn() -> F) -> anyhow::Result<[usize; 3]>
+where
+    F: Future<Output = anyhow::Result<[usize; 3]>>,
+{
+    let began = Instant::now();
+    loop {
+        let outcome @ [.., waiting] = progress().await?;
+        if waiting == 0 || began.elapsed() >= wait {
+            return Ok(outcome);
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
 }
 
 /// The result of `replay --wait`. `queue` is the state afterwards, as JSON and as text.

@@ -1,6 +1,6 @@
 //! The dead letters of a projection.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use outbox_core::dlq::{self, Change, Detail, Group, HistoryEntry, Selector};
@@ -113,16 +113,12 @@ pub async fn change(
     let text = changed.describe(&args.selection);
     let Some(wait) = wait else { return Output::new(&changed, text) };
 
-    let deadline = Instant::now() + wait;
-    let outcome = loop {
+    let progress = || async {
         let progress = dlq::progress(&db, &queue, &changed.ids).await?;
-        if progress.waiting == 0 || Instant::now() >= deadline {
-            break progress;
-        }
-        tokio::time::sleep(Duration::from_millis(250)).await;
+        Ok([progress.done, progress.failed, progress.waiting].map(|count| count as usize))
     };
+    let outcome = super::follow(wait, progress).await?;
     let after = queue.stats(&db, servers.settings::<OutboxSettings>()?.max_processing()).await?;
     let summary = format!("lag {}, stuck {}, dead letters {}", after.lag, after.stuck, after.dead_letters);
-    let outcome = [outcome.done, outcome.failed, outcome.waiting].map(|count| count as usize);
     super::with_evidence(json!(changed), &text, &operator, outcome, (json!(after), summary))
 }

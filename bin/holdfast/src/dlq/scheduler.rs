@@ -1,7 +1,7 @@
 //! The dead letters of the scheduler.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
 use outbox_core::dlq::{Change, Group};
@@ -137,17 +137,14 @@ pub async fn change(
     let text = changed.describe(&args.selection);
     let Some(wait) = wait else { return Output::new(&changed, text) };
 
-    let deadline = Instant::now() + wait;
-    let outcome = loop {
+    let progress = || async {
         let progress = dlq::progress(&streams, &jobs, &replayed).await?;
-        if progress.waiting == 0 || Instant::now() >= deadline {
-            break progress;
-        }
-        tokio::time::sleep(Duration::from_millis(500)).await;
+        Ok([progress.done, progress.failed, progress.waiting])
     };
+    let outcome = super::follow(wait, progress).await?;
     let instances = streams.instances().await?;
     let lag: u64 = instances.iter().map(|it| it.inbox.length).sum();
     let dead_letters: u64 = instances.iter().map(|it| it.inbox.dead_letters).sum();
     let queue = (json!({"lag": lag, "dead_letters": dead_letters}), format!("lag {lag}, dead letters {dead_letters}"));
-    super::with_evidence(json!(changed), &text, &operator, [outcome.done, outcome.failed, outcome.waiting], queue)
+    super::with_evidence(json!(changed), &text, &operator, outcome, queue)
 }

@@ -100,15 +100,10 @@ async fn await_rows(site: &Site, head: u64, logs: impl Iterator<Item = &Value>) 
     assert_eq!(site.count(broken).await, 0);
 }
 
-/// Anvil with a contract at [`TOKEN`] that logs its call data: three topics, and the rest as data.
 async fn anvil() -> Anvil {
     let anvil = Anvil::start().await;
-    deploy(&anvil).await;
+    anvil.deploy_token().await;
     anvil
-}
-
-async fn deploy(anvil: &Anvil) {
-    anvil.call("anvil_setCode", json!([TOKEN, "0x60603603806060600037604035602035600035836000a300"])).await;
 }
 
 async fn transfer(anvil: &Anvil, amount: u64) {

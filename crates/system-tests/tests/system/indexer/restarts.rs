@@ -87,7 +87,7 @@ async fn a_node_that_is_still_syncing_is_not_a_reorg() {
 async fn a_restarted_anvil_is_named_and_deletes_nothing_unless_asked() {
     // With one timestamp both runs have the same first block.
     let (site, mut anvil) = (Site::new().await, Anvil::start_with(&["--timestamp", "1700000000"]).await);
-    deploy(&anvil).await;
+    anvil.deploy_token().await;
     transfer(&anvil, 1).await;
     transfer(&anvil, 2).await;
     let program = indexer(&site, anvil.url()).env("DEMO_MODE", "true").envs(IMPATIENT);
@@ -97,7 +97,7 @@ async fn a_restarted_anvil_is_named_and_deletes_nothing_unless_asked() {
     anvil.restart().await;
     await_cause(&careful, "chain", "restarted from block 0").await;
     await_cause(&careful, "chain", "`indexer reset`").await;
-    deploy(&anvil).await;
+    anvil.deploy_token().await;
     transfer(&anvil, 3).await;
     anvil.mine(5).await;
     await_status(&careful, "head", 6).await;
@@ -111,7 +111,7 @@ async fn a_restarted_anvil_is_named_and_deletes_nothing_unless_asked() {
 
     let _eager = program.env("HOLDFAST_INDEXER__RESET_ON_NODE_RESTART", "true").start().await;
     anvil.restart().await;
-    deploy(&anvil).await;
+    anvil.deploy_token().await;
     transfer(&anvil, 4).await;
     await_anvil(&site, &anvil).await;
 }
