@@ -19,6 +19,7 @@ CREATE TABLE holdfast.chronicle_entries (
 -- A timeline is read in the order (occurred_at, event_id).
 CREATE INDEX ON holdfast.chronicle_entries (occurred_at, event_id);
 CREATE INDEX ON holdfast.chronicle_entries (entity_id, entity_type, occurred_at, event_id);
+CREATE INDEX ON holdfast.chronicle_entries (event_type, occurred_at, event_id);
 CREATE INDEX ON holdfast.chronicle_entries (tenant, occurred_at, event_id) WHERE tenant IS NOT NULL;
 CREATE INDEX ON holdfast.chronicle_entries (actor, occurred_at, event_id) WHERE actor IS NOT NULL;
 CREATE INDEX ON holdfast.chronicle_entries (correlation_id) WHERE correlation_id IS NOT NULL;

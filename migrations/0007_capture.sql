@@ -1,5 +1,7 @@
 -- The triggers on tracked tables. They run with their owner's rights, so the application needs no grant, and whatever
 -- has happened to a table's columns they raise no error of their own.
+--
+-- A change is dated by the clock, while its row is locked. Its statement may have begun before an earlier change's did.
 
 -- The setting holdfast.WHAT, cut to what an index can hold.
 CREATE FUNCTION holdfast.setting(what text) RETURNS text LANGUAGE sql STABLE
@@ -19,7 +21,8 @@ $$;
 -- Reads a changed row by the columns that its table has now. A table's own function falls back on this.
 CREATE FUNCTION holdfast.capture_slowly(
     of_type text, operation text, old_row anyelement, new_row anyelement,
-    OUT old_id text, OUT new_id text, OUT tenant text, OUT before jsonb, OUT after jsonb, OUT problem text
+    OUT old_id text, OUT new_id text, OUT tenant text, OUT before jsonb, OUT after jsonb, OUT change jsonb,
+    OUT problem text
 ) LANGUAGE plpgsql AS $$
 DECLARE
     tracked holdfast.tracked_tables;
@@ -49,7 +52,9 @@ BEGIN
             SELECT jsonb_object_agg(name, was), jsonb_object_agg(name, after -> name) INTO before, after
             FROM jsonb_each(before) AS field (name, was) WHERE was::text <> (after -> name)::text;
     END CASE;
+    change := jsonb_build_object('before', before, 'after', after);
 EXCEPTION WHEN OTHERS THEN
+    change := '{"before": null, "after": null}';
     problem := left(SQLERRM, 500);
 END
 $$;
@@ -60,10 +65,10 @@ CREATE FUNCTION holdfast.capture_dead_letter(
 ) RETURNS void LANGUAGE sql AS $$
     INSERT INTO holdfast.chronicle_outbox_failed (
         status, processed_at, error_reason, error, event_type, entity_type, entity_id, payload, payload_bytes,
-        tenant, actor, correlation_id)
+        tenant, actor, correlation_id, created_at)
     VALUES (
         'failed', now(), 'deterministic_exception', problem, event_type, entity_type, coalesce(entity_id, '*'), payload,
-        pg_column_size(payload), tenant, holdfast.setting('actor'), holdfast.setting('correlation_id'))
+        pg_column_size(payload), tenant, holdfast.setting('actor'), holdfast.setting('correlation_id'), clock_timestamp())
 $$;
 
 -- The tracked table, or null if one of `names` no longer names its column. It is declared immutable so that a trigger
@@ -109,7 +114,8 @@ BEGIN
             IF TG_OP = 'UPDATE' THEN %s
             ELSIF TG_OP = 'INSERT' THEN after := %s;
             ELSE before := %s;
-            END IF;$code$,
+            END IF;
+            change := jsonb_build_object('before', before, 'after', after);$code$,
             string_agg(changes, ''), string_agg(new_fields, ' || '), string_agg(old_fields, ' || '))
         INTO reading
         FROM (
@@ -127,14 +133,13 @@ BEGIN
             IF before IS NULL AND after IS NULL AND problem IS NULL THEN
                 RETURN NULL;
             END IF;
-            change := jsonb_build_object('before', before, 'after', after);
             row_id := CASE TG_OP WHEN 'DELETE' THEN old_id ELSE new_id END;
             LOOP
                 IF problem IS NULL AND row_id IS NOT NULL AND pg_column_size(change) <= 16777216 THEN
                     INSERT INTO holdfast.chronicle_outbox_live (
-                        event_type, entity_type, entity_id, payload, payload_bytes, tenant, actor, correlation_id)
+                        event_type, entity_type, entity_id, payload, payload_bytes, tenant, actor, correlation_id, created_at)
                     VALUES (%2$s, %1$L, row_id, change, pg_column_size(change), row_tenant,
-                        holdfast.setting('actor'), holdfast.setting('correlation_id'));
+                        holdfast.setting('actor'), holdfast.setting('correlation_id'), clock_timestamp());
                 ELSE
                     PERFORM holdfast.capture_dead_letter(%2$s, %1$L, row_id, row_tenant, change, coalesce(
                         problem, CASE WHEN row_id IS NULL THEN 'the key is null' END, 'the change is over the limit of 4 MiB'));
@@ -161,7 +166,7 @@ BEGIN
                 new_id := %s;
                 %s
             EXCEPTION WHEN OTHERS THEN
-                SELECT * INTO old_id, new_id, row_tenant, before, after, problem
+                SELECT * INTO old_id, new_id, row_tenant, before, after, change, problem
                 FROM holdfast.capture_slowly(%L, TG_OP, OLD, NEW);
             END;
             row_tenant := coalesce(left(row_tenant, 512), holdfast.setting('tenant'));
@@ -179,9 +184,10 @@ $$;
 CREATE FUNCTION holdfast.capture_truncate() RETURNS trigger LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    INSERT INTO holdfast.chronicle_outbox_live (event_type, entity_type, entity_id, payload, tenant, actor, correlation_id)
+    INSERT INTO holdfast.chronicle_outbox_live (
+        event_type, entity_type, entity_id, payload, tenant, actor, correlation_id, created_at)
     VALUES (TG_ARGV[0] || '.truncated', TG_ARGV[0], '*', jsonb_build_object('table', TG_RELID::regclass),
-        holdfast.setting('tenant'), holdfast.setting('actor'), holdfast.setting('correlation_id'));
+        holdfast.setting('tenant'), holdfast.setting('actor'), holdfast.setting('correlation_id'), clock_timestamp());
     RETURN NULL;
 END
 $$;

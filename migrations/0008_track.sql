@@ -15,7 +15,10 @@ BEGIN
         WHEN known.typname IN ('date', 'timestamp', 'timestamptz') THEN '{"type": "date", "ignore_malformed": true}'
         WHEN known.typname = 'bool' THEN '{"type": "boolean"}'
         WHEN known.typname = 'bytea' THEN '{"type": "keyword", "index": false, "doc_values": false}'
-        WHEN known.typname IN ('json', 'jsonb') OR known.typtype = 'c' THEN
+        WHEN known.typname IN ('json', 'jsonb') OR known.typtype = 'c'
+            -- hstore and PostGIS have JSON forms of their own.
+            OR EXISTS (SELECT FROM pg_cast WHERE castsource = type AND casttarget = 'json'::regtype AND castmethod = 'f')
+        THEN
             CASE WHEN NOT free_json THEN '{"type": "object", "enabled": false}'::jsonb END
         WHEN known.typcategory = 'S' THEN '{"type": "text", "fields": {"keyword": {"type": "keyword", "ignore_above": 256}}}'
         ELSE '{"type": "keyword", "ignore_above": 8191}'
@@ -115,8 +118,10 @@ BEGIN
 END
 $$;
 
--- Returns whether a trigger was missing, so that changes may have gone unseen. If none is, it locks no table.
-CREATE FUNCTION holdfast.install_triggers(tracked holdfast.tracked_tables) RETURNS boolean LANGUAGE plpgsql AS $$
+-- Returns whether a trigger was missing, so that changes may have gone unseen. It locks no table unless one is, or it
+-- is to create them `anew`, which waits out the transactions that have written under the old ones.
+CREATE FUNCTION holdfast.install_triggers(tracked holdfast.tracked_tables, anew boolean DEFAULT false)
+RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     function text := 'holdfast.capture_' || tracked.id;
     wanted   record;
@@ -127,7 +132,7 @@ BEGIN
     EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', function);
     PERFORM holdfast.fix_encoding(function::regproc);
     FOR wanted IN SELECT * FROM holdfast.wanted_triggers(tracked) LOOP
-        CONTINUE WHEN NOT EXISTS (SELECT holdfast.untriggered(wanted.relation, wanted.name, wanted.events));
+        CONTINUE WHEN NOT anew AND NOT EXISTS (SELECT holdfast.untriggered(wanted.relation, wanted.name, wanted.events));
         EXECUTE format('CREATE OR REPLACE TRIGGER %I AFTER %s ON %s %s', wanted.name, wanted.events, wanted.relation, wanted.action);
         missed := missed OR wanted.events <> 'TRUNCATE';
     END LOOP;
@@ -156,6 +161,7 @@ DECLARE
     source   regclass := relation;
     kept     text[];
     barred   text[];
+    spelled  text[];
     unknown  text;
     joins    text;
     path     text := current_setting('search_path');
@@ -227,9 +233,15 @@ BEGIN
         barred := before.excluded || before.query_excluded || ARRAY(
             SELECT unnest(holdfast.present(relation, before.columns)) EXCEPT SELECT unnest(tracked.columns));
         -- To write a column in the query is to ask for it by name. One that a * or a view brings along is not.
-        kept := CASE WHEN before.query IS NOT NULL THEN before.query_columns || ARRAY(
+        spelled := ARRAY(
             SELECT coalesce(replace(word[1], '""', '"'), lower(word[2]))
-            FROM regexp_matches(query, '"((?:[^"]|"")+)"|([[:alnum:]_$]+)', 'g') AS word) END;
+            FROM regexp_matches(query, '"((?:[^"]|"")+)"|([[:alnum:]_$]+)', 'g') AS word);
+        IF before.query IS NULL THEN
+            kept := NULL;
+            barred := barred || ARRAY(SELECT unnest(tracked.excluded) EXCEPT SELECT unnest(spelled));
+        ELSE
+            kept := before.query_columns || spelled;
+        END IF;
         tracked.query_columns := holdfast.choose_columns(
             source, coalesce(columns, kept), exclude || CASE WHEN columns IS NULL THEN barred END);
         tracked.query_excluded := holdfast.choose_columns(source, NULL, tracked.query_columns);
@@ -271,7 +283,7 @@ BEGIN
         ON CONFLICT ON CONSTRAINT search_definitions_pkey DO UPDATE SET definition = definition;
     END IF;
 
-    missed := holdfast.install_triggers(tracked);
+    missed := holdfast.install_triggers(tracked, anew => tracked.search AND before.search IS NOT TRUE);
     IF (missed OR rejoined OR before.search IS NOT TRUE
         OR NOT ARRAY(SELECT mark FROM holdfast.source_marks(tracked)) @> before.marks
         OR (before.key_columns, before.columns, before.query, before.query_columns)
@@ -336,6 +348,10 @@ BEGIN
             FROM holdfast.columns_of(tracked.relation)
             WHERE tracked.search AND tracked.mapping -> 'properties' -> name <> holdfast.field_mapping(type, false)
                 AND tracked.query IS NULL
+            UNION ALL
+            SELECT format('join column %I of %s is gone or renamed; give --related again', join_column, relation)
+            FROM holdfast.tracked_relations AS link
+            WHERE link.entity_type = tracked.entity_type AND holdfast.present(relation, ARRAY[join_column]) = '{}'
             UNION ALL
             SELECT 'the key is no longer ' || array_to_string(tracked.key_columns, ', ')
             WHERE holdfast.key_of(tracked.relation) IS DISTINCT FROM tracked.key_columns

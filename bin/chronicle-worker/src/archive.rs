@@ -71,11 +71,11 @@ async fn move_entries(db: &Db, retention: Duration, draft: &Path, path: &Path) -
     }
     file.flush().await?;
     file.get_ref().sync_all().await?;
+    // Apart from the transaction and ahead of the file, so that `holdfast erase` knows of it whatever fails next.
+    let note = sqlx::query("INSERT INTO holdfast.chronicle_archives (host, path, entries) VALUES ($1, $2, $3)");
+    note.bind(Daemon::host_name()).bind(path.to_string_lossy()).bind(entries).execute(db).await?;
     fs::rename(draft, path).await?;
     File::open(folder).await?.sync_all().await?;
-
-    let note = sqlx::query("INSERT INTO holdfast.chronicle_archives (host, path, entries) VALUES ($1, $2, $3)");
-    note.bind(Daemon::host_name()).bind(path.to_string_lossy()).bind(entries).execute(&mut tx).await?;
     tx.commit().await?;
     tracing::info!(entries, path = %path.display(), "archived");
     Ok(entries)

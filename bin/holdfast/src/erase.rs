@@ -94,7 +94,7 @@ async fn remove(
     // it was. The error of a search event can quote its document, whoever enqueued it.
     let owed = "INSERT INTO holdfast.search_outbox_live (event_type, entity_type, entity_id, payload)
                 SELECT DISTINCT CASE WHEN event_type IN ('related', 'type') THEN event_type ELSE 'holdfast.recheck' END,
-                    entity_type, entity_id, payload
+                    entity_type, entity_id, payload || '{\"holdfast.erased\": true}'
                 FROM gone WHERE projection = 'search' AND status <> 'done'";
     let unindex = "INSERT INTO holdfast.search_outbox_live (event_type, entity_type, entity_id)
                    SELECT 'holdfast.recheck', entity_type, entity_id FROM gone";

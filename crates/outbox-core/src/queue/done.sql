@@ -7,7 +7,8 @@ INSERT INTO holdfast.@_outbox_done (
     status, processed_at, id, created_at, attempts, replay_count, event_type, entity_type, entity_id, tenant, actor,
     correlation_id, occurred_at, owner, processing_started_at, last_replayed_at, last_replayed_by, last_replayed_reason)
 SELECT 'done', now(), id, created_at, attempts, replay_count, event_type, entity_type,
-    -- A recheck may be removing what was erased, and must leave no trace of it.
-    CASE event_type WHEN 'holdfast.recheck' THEN '' ELSE entity_id END, tenant, actor,
+    -- The events that an erase leaves behind must leave no trace of it.
+    CASE WHEN event_type = 'holdfast.recheck' OR event_type = 'related' AND payload ? 'holdfast.erased' THEN ''
+        ELSE entity_id END, tenant, actor,
     correlation_id, occurred_at, owner, processing_started_at, last_replayed_at, last_replayed_by, last_replayed_reason
 FROM gone

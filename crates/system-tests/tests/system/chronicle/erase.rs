@@ -97,6 +97,21 @@ async fn erasing_a_tenant_reaches_what_a_load_or_a_recheck_left_and_the_retired_
 }
 
 #[tokio::test]
+async fn an_id_that_a_related_table_held_is_erased_too() {
+    let site = Site::new().await;
+    let schema = "CREATE TABLE users (id text PRIMARY KEY); INSERT INTO users VALUES ('CANARY');
+                  CREATE TABLE roles (user_id text REFERENCES users ON DELETE CASCADE); INSERT INTO roles VALUES ('CANARY')";
+    site.db.execute(schema).await;
+    site.holdfast(&["track", "users", "--search", "--related", "roles.user_id = users.id"]).await.success();
+    site.db.execute("DELETE FROM users").await;
+    site.signed(&["erase", "--entity", "users", "CANARY"]).await;
+    let _worker = site.start("search-worker").await;
+    site.drained("search").await;
+    assert_eq!(site.count("holdfast.search_outbox_done WHERE event_type = 'related'").await, 1);
+    assert_eq!(site.count("holdfast.outbox_events WHERE entity_id = 'CANARY'").await, 0);
+}
+
+#[tokio::test]
 async fn the_index_of_an_untracked_table_is_listed_as_out_of_reach() {
     let site = Site::new().await;
     site.db.execute("CREATE TABLE users (id int PRIMARY KEY); INSERT INTO users VALUES (1)").await;

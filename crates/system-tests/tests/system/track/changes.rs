@@ -110,7 +110,7 @@ async fn the_chronicle_has_what_changed_who_changed_it_and_for_whom() {
         steps.as_array().unwrap().iter().map(|step| format!("{} {}", step["queue"], step["status"])).collect();
     assert_eq!(
         states.join(",").replace('"', ""),
-        "chronicle done,chronicle done,search pending,search pending,search pending"
+        "search pending,search pending,search pending,chronicle done,chronicle done"
     );
 }
 
@@ -137,4 +137,43 @@ async fn an_oversized_key_or_row_is_a_dead_letter_and_never_a_failed_write() {
     assert_eq!(site.documents("notes").await.as_object().unwrap().len(), 996);
     assert_eq!(site.count("holdfast.chronicle_entries").await, 996);
     assert_has(&site.search_worker(&["verify"]).await.stdout, "1000 checked, 0 missing, 0 stale, 0 extra, 4 unfit");
+}
+
+#[tokio::test]
+async fn a_change_that_waited_for_a_lock_is_dated_after_the_one_that_held_it() {
+    let site = Site::new().await;
+    site.db.execute("CREATE TABLE notes (id int PRIMARY KEY, body text); INSERT INTO notes VALUES (1, '')").await;
+    track(&site, &["notes", "--chronicle"]).await;
+    let mut holder = site.open_transaction("SELECT FROM notes FOR UPDATE").await;
+    let overtake = async {
+        site.await_some("pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'").await;
+        holder.execute("UPDATE notes SET body = 'first'; COMMIT").await.unwrap();
+    };
+    tokio::join!(site.db.execute("UPDATE notes SET body = 'second'"), overtake);
+    let _worker = site.start("chronicle-worker").await;
+    site.drained("chronicle").await;
+    let bodies = "SELECT payload #>> '{after,body}' FROM holdfast.chronicle_entries ORDER BY occurred_at, event_id";
+    assert_eq!(site.db.column::<String>(bodies).await, ["first", "second"]);
+}
+
+#[tokio::test]
+async fn a_change_that_is_too_large_for_jsonb_does_not_fail_the_write() {
+    let site = Site::new().await;
+    site.db.execute("CREATE TABLE notes (id int PRIMARY KEY, body text); INSERT INTO notes VALUES (1, repeat('xxxxxxxxxx', 13500000))").await;
+    track(&site, &["notes", "--chronicle"]).await;
+    site.db.execute("UPDATE notes SET body = 'y' || body").await;
+    assert_eq!(site.dead_letters("chronicle").await, ["1 deterministic_exception"]);
+}
+
+#[tokio::test]
+async fn adding_search_waits_for_the_writes_that_it_would_miss() {
+    let site = Site::new().await;
+    site.db.execute("CREATE EXTENSION hstore; CREATE TABLE notes (id int PRIMARY KEY, labels hstore)").await;
+    track(&site, &["notes", "--chronicle"]).await;
+    let mut writer = site.open_transaction("INSERT INTO notes VALUES (1, 'colour => red')").await;
+    assert_has(&site.refusal("SELECT holdfast.track('notes', search => true)").await, "lock timeout");
+    writer.execute("COMMIT").await.unwrap();
+    track(&site, &["notes", "--search"]).await;
+    let _worker = site.start("search-worker").await;
+    await_rows(&site, "notes", "notes", "id").await;
 }

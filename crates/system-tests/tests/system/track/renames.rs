@@ -67,6 +67,15 @@ async fn a_column_that_takes_an_exported_name_is_not_exported() {
 }
 
 #[tokio::test]
+async fn a_first_query_with_a_star_brings_along_no_new_or_renamed_column() {
+    let site = tracked_users().await;
+    site.db.execute("ALTER TABLE users RENAME pw TO hash; ALTER TABLE users ADD token text DEFAULT 'canary'").await;
+    track(&site, &["users", "--query", "SELECT *, upper(city) AS loud FROM users"]).await;
+    assert_has(&document(&site).await, "OSLO");
+    assert_no_canary(&site).await;
+}
+
+#[tokio::test]
 async fn a_restore_keeps_the_columns_and_exports_no_renamed_secret() {
     let site = tracked_users().await;
     let before = document(&site).await;
