@@ -13,6 +13,7 @@ use crate::writer::Writer;
 
 pub const PAGE: usize = 1000;
 const PAGES_IN_FLIGHT: usize = 3;
+const PAGES_PER_SAMPLE: usize = 50;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -53,19 +54,50 @@ pub fn compare<'a>(
     entity_type: &'a str,
     index: &'a str,
 ) -> impl Stream<Item = Result<Findings, Failure>> + 'a {
-    let from_source = pages(writer, entity_type, None, PAGE).map_ok(|ids| (ids.len() as u64, ids));
-    let from_index = stream::try_unfold(Some(None), move |from: Option<Option<i64>>| async move {
+    let check = move |ids: Vec<String>| async move {
+        Ok(Findings { checked: ids.len() as u64, ..check(writer, entity_type, index, &ids).await? })
+    };
+    let from_source = pages(writer, entity_type, None, PAGE).map_ok(check).try_buffered(PAGES_IN_FLIGHT);
+    from_source.chain(extras(writer, entity_type, index))
+}
+
+/// Walks the source against an index that has just been written and refreshed, and gives with each page how many of its
+/// ids the index holds. Reading documents back costs the server about as much as writing them, so contents are compared
+/// only where an id is absent, and in a sample that shows a mapping or pipeline that alters them.
+pub fn skim<'a>(
+    writer: &'a Writer,
+    entity_type: &'a str,
+    index: &'a str,
+) -> impl Stream<Item = Result<(Findings, u64), Failure>> + 'a {
+    let skim = move |(number, ids): (usize, Result<Vec<String>, Failure>)| async move {
+        let ids = ids?;
+        let asked: Vec<_> = ids.iter().map(String::as_str).filter(|id| source::can_be_id(id)).collect();
+        let (checked, held) = (ids.len() as u64, writer.server.count(index, Some(&asked)).await?);
+        let is_read = held != checked || number.is_multiple_of(PAGES_PER_SAMPLE);
+        let findings = if is_read { check(writer, entity_type, index, &ids).await? } else { Findings::default() };
+        Ok((Findings { checked, ..findings }, held))
+    };
+    pages(writer, entity_type, None, PAGE).enumerate().map(skim).buffered(PAGES_IN_FLIGHT)
+}
+
+/// Walks the index for documents that have no row.
+pub fn extras<'a>(
+    writer: &'a Writer,
+    entity_type: &'a str,
+    index: &'a str,
+) -> impl Stream<Item = Result<Findings, Failure>> + 'a {
+    let pages = stream::try_unfold(Some(None), move |from: Option<Option<i64>>| async move {
         let Some(from) = from else { return Ok(None) };
         if from.is_none() {
             writer.server.refresh(index).await?;
         }
         let (ids, next) = writer.server.ids(index, from.unwrap_or(0)).await?;
-        Ok(Some(((0, source::absent(&writer.db, entity_type, ids).await?), next.map(Some))))
+        Ok(Some((ids, next.map(Some))))
     });
-    let check = move |(checked, ids): (u64, Vec<String>)| async move {
-        Ok(Findings { checked, ..check(writer, entity_type, index, &ids).await? })
+    let check = move |ids| async move {
+        check(writer, entity_type, index, &source::absent(&writer.db, entity_type, ids).await?).await
     };
-    from_source.chain(from_index).map_ok(check).try_buffered(PAGES_IN_FLIGHT)
+    pages.map_ok(check).try_buffered(PAGES_IN_FLIGHT)
 }
 
 pub async fn check(writer: &Writer, entity_type: &str, index: &str, ids: &[String]) -> Result<Findings, Failure> {

@@ -16,13 +16,14 @@ use runtime::text::printable;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::compare::{self, Drift};
+use crate::compare::{self, Drift, Findings};
 use crate::registry::{self, Index, Role};
 use crate::source;
 use crate::verify::{chosen_types, write_now};
 use crate::writer::Writer;
 
 const BULKS_IN_FLIGHT: usize = 4;
+const RESUME: &str = "run the same command again to resume";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -124,7 +125,7 @@ impl Rebuild<'_> {
             let start = next_start.max(Instant::now());
             next_start = start + spacing;
             async move {
-                let ids = ids.context("run the same command again to resume")?;
+                let ids = ids.context(RESUME)?;
                 tokio::time::sleep_until(start).await;
                 self.write(index, &ids).await.map(|()| ids)
             }
@@ -167,22 +168,42 @@ impl Rebuild<'_> {
         Ok(())
     }
 
-    /// Compares the whole index with the source, and writes what differs until it does not.
+    /// Requires a document for each row and none besides, and writes what differs.
     async fn compare(&self, index: &Index) -> anyhow::Result<()> {
+        let Self { writer, entity_type, .. } = *self;
         self.stage("comparing", self.bar.position(), 0);
-        let mut pages = pin!(compare::compare(self.writer, self.entity_type, &index.name));
-        let fixable = |drifted: Vec<(String, Drift)>| -> Vec<_> {
-            drifted.into_iter().filter(|(_, drift)| *drift != Drift::Unfit).map(|(id, _)| id).collect()
-        };
-        while let Some(findings) = pages.try_next().await.context("run the same command again to resume")? {
+        writer.server.refresh(&index.name).await.context(RESUME)?;
+        let (total, mut matched, mut unfit) = (writer.server.count(&index.name, None).await.context(RESUME)?, 0, 0);
+        let mut pages = pin!(compare::skim(writer, entity_type, &index.name));
+        while let Some((findings, held)) = pages.try_next().await.context(RESUME)? {
             self.bar.inc(findings.checked);
-            let ids = fixable(findings.drifted);
-            if !ids.is_empty() {
-                self.write(index, &ids).await?;
-                let left = fixable(compare::check(self.writer, self.entity_type, &index.name, &ids).await?.drifted);
-                if let Some(id) = left.first() {
-                    bail!("document {} still differs from its row after a new write; the alias stays", printable(id));
-                }
+            matched += held;
+            unfit += findings.drifted.iter().filter(|(_, drift)| *drift == Drift::Unfit).count();
+            self.mend(index, findings).await?;
+        }
+        if matched != total || writer.server.count(&index.name, None).await.context(RESUME)? != total {
+            let mut pages = pin!(compare::extras(writer, entity_type, &index.name));
+            while let Some(findings) = pages.try_next().await.context(RESUME)? {
+                self.mend(index, findings).await?;
+            }
+        }
+        if unfit > 0 {
+            self.bar.suspend(|| {
+                println!("Left out {unfit} rows that no index can take; `search-worker verify` names them.")
+            });
+        }
+        Ok(())
+    }
+
+    async fn mend(&self, index: &Index, findings: Findings) -> anyhow::Result<()> {
+        let fixable = |findings: Findings| -> Vec<_> {
+            findings.drifted.into_iter().filter(|(_, drift)| *drift != Drift::Unfit).map(|(id, _)| id).collect()
+        };
+        let ids = fixable(findings);
+        if !ids.is_empty() {
+            self.write(index, &ids).await?;
+            if let Some(id) = fixable(compare::check(self.writer, self.entity_type, &index.name, &ids).await?).first() {
+                bail!("document {} still differs from its row after a new write; the alias stays", printable(id));
             }
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! Reading entities from Postgres, through the functions that hide whether they are stored or tracked.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
 
 use outbox_core::{Failure, Reason};
 use store::Db;
@@ -10,6 +11,9 @@ const MAX_DOCUMENT_BYTES: i32 = 4 << 20;
 
 /// About the most JSON that one read brings into memory.
 const READ_BYTES: i64 = 4 << 20;
+
+/// How many other rows are tried before a row that breaks the query is blamed, and the fewest that prove anything.
+const CONTROLS: RangeInclusive<usize> = 3..=10;
 
 /// What the index should hold for an entity.
 pub enum Entity {
@@ -25,11 +29,12 @@ pub struct Reader<'a> {
     entity_type: &'a str,
     unread: Vec<&'a str>,
     chunk: usize,
+    has_read_any: bool,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(db: &'a Db, entity_type: &'a str, ids: impl IntoIterator<Item = &'a str>) -> Self {
-        Self { db, entity_type, unread: ids.into_iter().collect(), chunk: usize::MAX }
+        Self { db, entity_type, unread: ids.into_iter().collect(), chunk: usize::MAX, has_read_any: false }
     }
 
     pub async fn next(&mut self) -> Result<Option<Vec<(&'a str, Entity)>>, Failure> {
@@ -43,11 +48,35 @@ impl<'a> Reader<'a> {
                     self.chunk = ids.len() / 2;
                     self.unread.extend(ids);
                 }
-                Err(failure) if failure.is_rejection() => return Ok(Some(vec![(ids[0], Entity::Unfit(failure))])),
+                Err(failure) if failure.is_rejection() => {
+                    if !self.has_read_any && self.fails_for_others(ids[0]).await? {
+                        return Err(failure.into_block());
+                    }
+                    return Ok(Some(vec![(ids[0], Entity::Unfit(failure))]));
+                }
                 Err(failure) => return Err(failure),
             }
         }
         Ok(None)
+    }
+
+    /// Whether the query is broken whichever row it is asked for.
+    async fn fails_for_others(&mut self, id: &str) -> Result<bool, Failure> {
+        let mut others = scan(self.db, self.entity_type, None, *CONTROLS.end()).await?;
+        others.retain(|other| other != id);
+        let mut failures = 0;
+        for other in &others {
+            match self.fetch(&[other]).await {
+                Ok(rows) if rows.is_empty() => {}
+                Ok(_) => {
+                    self.has_read_any = true;
+                    return Ok(false);
+                }
+                Err(failure) if failure.is_rejection() => failures += 1,
+                Err(failure) => return Err(failure),
+            }
+        }
+        Ok(CONTROLS.contains(&failures))
     }
 
     /// Each entity that exists, with its size, and its document unless that is too large or past the budget.
@@ -62,6 +91,7 @@ impl<'a> Reader<'a> {
 
     fn sort_out(&mut self, ids: Vec<&'a str>, rows: Vec<(String, i32, Option<String>)>) -> Vec<(&'a str, Entity)> {
         let unfit = |problem: String| Entity::Unfit(Failure::rejected(Reason::Deterministic, problem));
+        self.has_read_any |= !rows.is_empty();
         let mut rows: HashMap<_, _> = rows.into_iter().map(|(id, bytes, document)| (id, (bytes, document))).collect();
         let mut read = Vec::with_capacity(ids.len());
         for id in ids {

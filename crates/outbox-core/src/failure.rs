@@ -73,6 +73,12 @@ impl Failure {
         Self { kind: Kind::Outage, ..self }
     }
 
+    /// The same failure as a [block](Self::blocked), for one that every event of its entity type would meet.
+    #[must_use]
+    pub fn into_block(self) -> Self {
+        Self { kind: Kind::Blocked, ..self }
+    }
+
     fn new(kind: Kind, reason: Reason, message: impl fmt::Display) -> Self {
         Self { kind, reason, message: runtime::text::bounded(&message.to_string()) }
     }

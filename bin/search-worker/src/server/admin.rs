@@ -38,7 +38,8 @@ impl Server {
 
     /// Creates the index `name` unless it exists.
     pub async fn create(&self, name: &str, definition: Value) -> Result<Physical, Failure> {
-        let reply = self.send(Method::Put, &format!("/{name}"), &[], Some(definition)).await?;
+        let reply =
+            self.send(Method::Put, &format!("/{name}"), &[("timeout", &self.shard_wait)], Some(definition)).await?;
         if !reply.body.contains("resource_already_exists_exception") {
             reply.parse::<Value>()?;
         }
@@ -65,6 +66,13 @@ impl Server {
 
     pub async fn refresh(&self, index: &str) -> Result<(), Failure> {
         self.send(Method::Post, &format!("/{index}/_refresh"), &[], None).await?.parse::<Value>().map(drop)
+    }
+
+    /// How many of `ids`, or else how many documents in all, the last refresh saw.
+    pub async fn count(&self, index: &str, ids: Option<&[&str]>) -> Result<u64, Failure> {
+        let query = ids.map(|ids| json!({"query": {"ids": {"values": ids}}}));
+        let answer: Value = self.send(Method::Post, &format!("/{index}/_count"), &[], query).await?.parse()?;
+        Ok(answer["count"].as_u64().unwrap_or(0))
     }
 
     /// The version of one document, which `id` names in a path.

@@ -51,7 +51,7 @@ impl Server {
     pub async fn bulk(&self, actions: &[Action]) -> Result<Vec<Verdict>, BulkError> {
         let lines = actions.iter().map(|action| action.0.as_str()).collect();
         let bulk = self.client.bulk(BulkParts::None).filter_path(&["items.*.status", "items.*.error", "error"]);
-        let reply = Reply::read(bulk.body(lines).send().await)
+        let reply = Reply::read(bulk.timeout(&self.shard_wait).body(lines).send().await)
             .await
             .map_err(|error| BulkError { failure: unanswered(&error), in_doubt: !never_connected(&error) })?;
         if reply.status >= 300 {

@@ -23,6 +23,9 @@ pub use settings::ServerSettings;
 
 pub struct Server {
     client: Elasticsearch,
+    /// How long the server may wait for a shard. It must name a missing one before we give up, or that would pass for
+    /// an event that hangs its request.
+    shard_wait: String,
 }
 
 /// A whole answer, of any status.
@@ -33,7 +36,8 @@ struct Reply {
 
 impl Server {
     pub fn new(settings: &ServerSettings) -> anyhow::Result<Self> {
-        Ok(Self { client: Elasticsearch::new(settings.transport()?) })
+        let shard_wait = format!("{}ms", settings.timeout.as_millis() / 4);
+        Ok(Self { client: Elasticsearch::new(settings.transport()?), shard_wait })
     }
 
     async fn send(
@@ -44,7 +48,9 @@ impl Server {
         body: Option<Value>,
     ) -> Result<Reply, Failure> {
         let sent = self.client.send(method, path, HeaderMap::new(), Some(&query), body.map(JsonBody::new), None);
-        Reply::read(sent.await).await.map_err(|error| unanswered(&error))
+        // No document is in these requests, so none can have made one hang. An index without its shards does.
+        let failure = |error| if is_hang(&error) { unanswered(&error).into_block() } else { unanswered(&error) };
+        Reply::read(sent.await).await.map_err(failure)
     }
 }
 
@@ -73,8 +79,12 @@ fn never_connected(error: &elasticsearch::Error) -> bool {
     causes(error).any(|cause| cause.downcast_ref::<reqwest::Error>().is_some_and(reqwest::Error::is_connect))
 }
 
+fn is_hang(error: &elasticsearch::Error) -> bool {
+    error.is_timeout() && !never_connected(error)
+}
+
 fn unanswered(error: &elasticsearch::Error) -> Failure {
-    if error.is_timeout() && !never_connected(error) {
+    if is_hang(error) {
         return Failure::suspect(Reason::Timeout, "the search server did not answer within elasticsearch.timeout");
     }
     // The outer errors only repeat the URL.

@@ -21,7 +21,7 @@ pub struct ServerSettings {
     /// Encoded as the server hands it out, or `ID:KEY`.
     api_key: Option<Secret>,
     ca_path: Option<PathBuf>,
-    timeout: Seconds,
+    pub(super) timeout: Seconds,
 }
 
 impl Default for ServerSettings {

@@ -52,6 +52,22 @@ async fn a_write_block_holds_up_its_own_entity_type_only() {
 }
 
 #[tokio::test]
+async fn a_shard_with_no_primary() {
+    let site = Site::new().await;
+    let allocation = |enable| json!({"index.routing.allocation.enable": enable});
+    let definition = site.file("books.json", json!({"settings": allocation("none")}).to_string());
+    site.db.execute("CREATE TABLE books (id int PRIMARY KEY); INSERT INTO books VALUES (1)").await;
+    site.holdfast(&["track", "books", "--search", "--mapping", &definition]).await.success();
+    let worker = site.program("search-worker").env("HOLDFAST_ELASTICSEARCH__TIMEOUT", "4").start().await;
+    await_metric(&worker, "outbox_retry_scheduled_total", &[("reason", "es_5xx")], |retries| retries > 3.).await;
+    await_metric(&worker, "outbox_retry_scheduled_total", &[("reason", "timeout")], |retries| retries > 3.).await;
+    await_cause(&worker, "sink", "entity type books").await;
+    assert_eq!(site.dead_letters("search").await, [""; 0]);
+    site.search.put(&format!("{}/_settings", site.alias("books")), allocation("all")).await;
+    site.await_index_of("books", "SELECT id, to_jsonb(books) FROM books").await;
+}
+
+#[tokio::test]
 async fn a_wrong_password_or_key() {
     let credentials = [
         (&[("USERNAME", "ana"), ("PASSWORD", "0123")][..], "Basic YW5hOjAxMjM="),

@@ -90,6 +90,26 @@ async fn a_write_that_only_the_new_mapping_rejects_is_no_dead_letter_and_stops_t
 }
 
 #[tokio::test]
+async fn what_the_new_index_lacks_or_has_besides_is_mended_before_the_swap() {
+    let site = Site::new().await;
+    let _worker = site.start("search-worker").await;
+    site.db.execute("CREATE TABLE rows (id int PRIMARY KEY); INSERT INTO rows SELECT generate_series(1, 3000)").await;
+    site.holdfast(&["track", "rows", "--search"]).await.success();
+    site.drained("search").await;
+    let killed = site.program("search-worker").args(["rebuild", "rows", "--rate", "400"]).spawn();
+    site.await_some("holdfast.search_indices WHERE role = 'building' AND filled > 1100").await;
+    killed.kill();
+    let new: String = site.db.scalar("SELECT name FROM holdfast.search_indices WHERE role = 'building'").await;
+    // The total stays right, and the missing one is outside the sample.
+    assert_eq!(site.search.request("DELETE", &format!("{new}/_doc/1050"), None).await.0, 200);
+    site.search.put(&format!("{new}/_doc/9999"), json!({})).await;
+
+    site.search_worker(&["rebuild", "rows"]).await.success();
+    assert_eq!(site.index("rows").await, new);
+    site.search_worker(&["verify"]).await.success();
+}
+
+#[tokio::test]
 async fn a_rollback_gives_up_the_mapping_with_its_index() {
     let site = Site::new().await;
     let _worker = site.start("search-worker").await;

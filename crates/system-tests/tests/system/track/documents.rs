@@ -101,6 +101,37 @@ async fn a_source_that_cannot_be_read_pauses_its_type_and_says_why() {
 }
 
 #[tokio::test]
+async fn a_query_that_fails_for_one_row_blames_it_and_for_every_row_pauses_the_type() {
+    let site = Site::new().await;
+    let schema = "CREATE TABLE prices (id int PRIMARY KEY, parts int); INSERT INTO prices SELECT n, n - 1 FROM generate_series(1, 20) AS n;
+                  CREATE TABLE rates (rate int); INSERT INTO rates VALUES (100)";
+    site.db.execute(schema).await;
+    let query = "SELECT id, (SELECT rate FROM rates) / parts AS each FROM prices";
+    let (documents, worker) = (format!("({query} WHERE parts > 0)"), site.start("search-worker").await);
+    track(&site, &["prices", "--search", "--query", query]).await;
+    await_rows(&site, "prices", &documents, "id").await;
+    site.drained("search").await;
+    assert_has(&site.search_worker(&["rebuild", "prices"]).await.success(), "Left out 1 rows");
+
+    site.db.execute("INSERT INTO rates VALUES (200); UPDATE prices SET parts = 7 WHERE id > 1").await;
+    let blocked = async || worker.status().await["blocked_entity_types"]["prices"].to_string();
+    eventually("the cause", blocked, |shown| shown.contains("more than one row")).await;
+    site.program("search-worker").args(["rebuild", "prices"]).spawn().wait_for_log("Waiting").await;
+    site.db.execute("DELETE FROM rates WHERE rate = 100").await;
+    await_rows(&site, "prices", &documents, "id").await;
+    assert_eq!(site.dead_letters("search").await, ["1 deterministic_exception"]);
+}
+
+#[tokio::test]
+async fn a_renamed_join_column_is_drift() {
+    let site = Site::new().await;
+    site.db.execute(&format!("{LIBRARY}; CREATE VIEW book_documents AS {DOCUMENT}")).await;
+    track(&site, &[&["books", "--search", "--view", "book_documents"][..], &RELATED].concat()).await;
+    site.db.execute("ALTER TABLE authors RENAME id TO number").await;
+    assert_has(&site.holdfast(&["track", "--check"]).await.stdout, "join column id of authors is gone or renamed");
+}
+
+#[tokio::test]
 async fn a_new_query_exports_the_columns_that_it_names_and_says_which_it_leaves_out() {
     let site = Site::new().await;
     site.db.execute(LIBRARY).await;
