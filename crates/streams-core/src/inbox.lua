@@ -34,7 +34,7 @@ end
 
 -- An entry's target, and when it expires by `ttl_clock`. A plain entry has no target until it is adopted.
 local function address_of(id, fields)
-  if fields[5] == '_to' then return fields[6], tonumber(fields[12]) end
+  if fields[5] == '_to' then return fields[6], fields[7] == '_expires' and tonumber(fields[8]) or nil end
   local expires, target = string.match(call('HGET', adopted, id) or '', '^(%d*) (.*)$')
   return target, tonumber(expires)
 end
@@ -57,7 +57,7 @@ local function dlq_has_room() return call('XLEN', dlq) < cfg.dlq_maxlen end
 
 local function remove(ids)
   call('XACK', inbox, cfg.group, unpack(ids))
-  call('HDEL', adopted, unpack(ids))
+  if call('EXISTS', adopted) == 1 then call('HDEL', adopted, unpack(ids)) end
   return call('XDEL', inbox, unpack(ids))
 end
 

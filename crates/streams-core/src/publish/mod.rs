@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use serde::Serialize;
 
 use crate::entry::EntryId;
 use crate::routes::{Query, Route};
@@ -77,6 +78,18 @@ pub(crate) struct Item<'a> {
     pub once: Option<String>,
     /// The plain entry in the preferred inbox that this is. It is adopted where it lies if that is the home.
     pub plain: Option<EntryId>,
+}
+
+/// What few messages have.
+#[derive(Default, PartialEq, Serialize)]
+struct Extras<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    once: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ttl: Option<u64>,
+    /// The entry of this inbox to adopt, in place of adding one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    plain: Option<EntryId>,
 }
 
 /// One target's items, by their place in the request. They succeed or move on together, which keeps their order.
@@ -168,9 +181,14 @@ impl Streams {
         for (route, run) in runs {
             append.push((run.query.target.as_str(), &route.epoch, run.items.len()));
             for Item { envelope, id, once, plain } in run.items.iter().map(|&index| &items[index]) {
-                let lies_here = plain.filter(|_| home == prefer).map(|entry| entry.to_string());
-                append.push((id, once.as_deref().unwrap_or(""), envelope.ttl_ms.unwrap_or(0)));
-                append.push(lies_here.as_deref().map_or((false, envelope.text), |entry| (true, entry)));
+                let extras =
+                    Extras { once: once.as_deref(), ttl: envelope.ttl_ms, plain: plain.filter(|_| home == prefer) };
+                append.push((id, if extras.plain.is_some() { "" } else { envelope.text }));
+                append.push(if extras == Extras::default() {
+                    Vec::new()
+                } else {
+                    serde_json::to_vec(&extras).unwrap_or_default()
+                });
             }
         }
         append.run().await
