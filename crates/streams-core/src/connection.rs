@@ -1,7 +1,7 @@
 //! A connection that has a deadline on every call, and is replaced after any sign that it leads to the wrong place.
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
@@ -52,21 +52,27 @@ pub(crate) struct Redis {
     current: Mutex<Option<Attempt>>,
     /// How many replicas must confirm each call.
     replicas: u32,
+    /// When the server last refused a write for its memory limit, on any connection made from this one.
+    last_full: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Redis {
     pub fn new(settings: Arc<RedisSettings>) -> Self {
-        Self { settings, current: Mutex::default(), replicas: 0 }
+        Self { settings, current: Mutex::default(), replicas: 0, last_full: Arc::default() }
     }
 
     /// A connection of its own, for a read that blocks.
     pub fn another(&self) -> Self {
-        Self::new(self.settings.clone())
+        Self { last_full: self.last_full.clone(), ..Self::new(self.settings.clone()) }
     }
 
     /// A connection of its own, whose calls wait for `wait_replicas`.
     pub fn replicated(&self) -> Self {
         Self { replicas: self.settings.wait_replicas, ..self.another() }
+    }
+
+    pub fn was_full_lately(&self) -> bool {
+        lock(&self.last_full).is_some_and(|at| at.elapsed() < Duration::from_secs(60))
     }
 
     pub fn timeout(&self) -> Duration {
@@ -110,7 +116,10 @@ impl Redis {
         let of_pipeline = error.clone().into_server_errors();
         match of_pipeline.as_ref().and_then(|errors| errors.first()).map(|(_, it)| it.code()).or(error.code()) {
             Some("NOSCRIPT") => return Error::NoScript,
-            Some("OOM") => return Error::OutOfMemory,
+            Some("OOM") => {
+                *lock(&self.last_full) = Some(Instant::now());
+                return Error::OutOfMemory;
+            }
             Some("TRYAGAIN" | "ASK" | "MOVED") => {
                 return Error::Unavailable("a Cluster slot is moving to another node".to_owned());
             }

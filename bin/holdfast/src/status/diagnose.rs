@@ -93,9 +93,8 @@ pub fn diagnose(snapshot: &Snapshot, max_age: f64) -> Vec<Finding> {
         findings.problem(format!("It cannot be read: {cause}"), next);
         all.extend(findings.found);
     }
-    let projections: Vec<_> = snapshot.projections.iter().map(|it| (it, projection(it, max_age))).collect();
-    all.extend(control_group(&projections));
-    all.extend(projections.into_iter().flat_map(|(_, findings)| findings.found));
+    all.extend(control_group(snapshot, max_age));
+    all.extend(snapshot.projections.iter().flat_map(|it| projection(it, max_age).found));
     all.extend(snapshot.scheduler.iter().flat_map(|it| scheduler(it, max_age)));
     all.extend(snapshot.chains.iter().flat_map(chain));
     let mut starting = Findings::of("indexer");
@@ -109,7 +108,12 @@ fn is_in_use(it: &Projection) -> bool {
     it.stats.lag + it.stats.dead_letters + it.done > 0 || it.workers.len() + it.dead_workers > 0
 }
 
-fn projection(it: &Projection, max_age: f64) -> Findings<'_> {
+fn is_late(it: &Projection, max_age: f64) -> bool {
+    it.stats.lag > 0 && it.stats.oldest_age_seconds > max_age
+}
+
+/// What keeps its workers from delivering now.
+fn obstacles(it: &Projection) -> Findings<'_> {
     let (name, stats) = (it.name.as_str(), &it.stats);
     let (mut findings, program) = (Findings::of(name), format!("{name}-worker"));
     if it.workers.is_empty() && is_in_use(it) {
@@ -130,7 +134,12 @@ fn projection(it: &Projection, max_age: f64) -> Findings<'_> {
             format!("{} events are stuck: a worker died or hangs with them. They return by themselves.", stats.stuck);
         findings.problem(summary, format!("holdfast status, in a minute; if they stay, restart {program}"));
     }
-    let is_late = stats.lag > 0 && stats.oldest_age_seconds > max_age;
+    findings
+}
+
+fn projection(it: &Projection, max_age: f64) -> Findings<'_> {
+    let (name, stats, mut findings) = (it.name.as_str(), &it.stats, obstacles(it));
+    let is_late = is_late(it, max_age);
     if is_late && !findings.has_problem() && !stats.paused {
         let (age, rate) = (span(stats.oldest_age_seconds), it.events_per_second);
         let summary =
@@ -138,7 +147,7 @@ fn projection(it: &Projection, max_age: f64) -> Findings<'_> {
         let lift = stats.throttle.map(|_| format!("holdfast throttle {name} off {SIGNED}"));
         findings.problem(
             summary,
-            lift.unwrap_or_else(|| format!("start another {program}, or give its sink more capacity")),
+            lift.unwrap_or_else(|| format!("start another {name}-worker, or give its sink more capacity")),
         );
     }
     if let Some(top) = it.errors.iter().find(|group| group.status == "failed") {
@@ -169,11 +178,14 @@ fn projection(it: &Projection, max_age: f64) -> Findings<'_> {
 }
 
 /// Search and the chronicle share everything up to the claim and nothing after it, so each is a control for the other.
-fn control_group(projections: &[(&Projection, Findings<'_>)]) -> Option<Finding> {
+fn control_group(snapshot: &Snapshot, max_age: f64) -> Option<Finding> {
     // One with no worker, or held by an operator, has a known cause and is evidence of nothing.
     let fails = |name| {
-        let (it, findings) = projections.iter().find(|(it, _)| it.name == name)?;
-        (!it.workers.is_empty() && !it.stats.paused && !it.capture_off).then(|| findings.has_problem())
+        let it = snapshot.projections.iter().find(|it| it.name == name)?;
+        let is_burying = it.newest_failed.is_some_and(|at| (snapshot.taken_at - at).as_seconds_f64() <= max_age);
+        let is_behind = is_late(it, max_age) && it.stats.throttle.is_none();
+        let is_evidence = !it.workers.is_empty() && !it.stats.paused && !it.capture_off;
+        is_evidence.then(|| obstacles(it).has_problem() || is_burying || is_behind)
     };
     let (summary, next) = match (fails("search")?, fails("chronicle")?) {
         (true, true) => (
@@ -204,7 +216,16 @@ fn scheduler(it: &Scheduler, max_age: f64) -> Vec<Finding> {
     if !running && !it.instances.is_empty() {
         findings.problem(format!("No instance is running, and {waiting} messages wait."), "start scheduler");
     }
-    findings.own_reports("scheduler", it.instances.iter().filter_map(|instance| instance.status.as_ref()));
+    let statuses = || it.instances.iter().filter_map(|instance| instance.status.as_ref());
+    findings.own_reports("scheduler", statuses());
+    for cause in statuses().filter_map(|status| status["sweep_error"].as_str()).collect::<BTreeSet<_>>() {
+        let summary = format!("Waiting messages are neither reclaimed nor moved to the DLQ: {cause}");
+        findings.problem(summary, "see \"Redis errors\" in the runbook");
+    }
+    if statuses().any(|status| status["redis_out_of_memory"] == true) {
+        let summary = "Redis is at its memory limit, and has refused new messages or jobs in the last minute.";
+        findings.problem(summary, "raise maxmemory, or holdfast dlq drop scheduler");
+    }
     for instance in &it.instances {
         let (id, inbox) = (&instance.id, &instance.inbox);
         if inbox.dlq_full {
@@ -287,6 +308,17 @@ mod tests {
         assert!(summaries([working("search"), failing("chronicle")])[0].starts_with("Only the chronicle"));
         let only_search = summaries([failing("search"), working("chronicle")]);
         assert!(only_search[0].starts_with("Only search") && only_search.len() == 2, "{only_search:?}");
+    }
+
+    #[test]
+    fn an_old_dead_letter_or_a_throttle_is_no_sign_of_failing_now() {
+        for (seconds_ago, verdict) in [(59, "Both"), (61, "Only search")] {
+            let mut chronicle = working("chronicle");
+            chronicle.newest_failed = Some(Snapshot::default().taken_at - chrono::TimeDelta::seconds(seconds_ago));
+            (chronicle.stats.dead_letters, chronicle.stats.throttle) = (1, Some(1.));
+            (chronicle.stats.lag, chronicle.stats.oldest_age_seconds) = (100, 100.);
+            assert!(summaries([failing("search"), chronicle])[0].starts_with(verdict));
+        }
     }
 
     #[test]

@@ -36,6 +36,7 @@ pub struct Projection {
     /// An estimate above 100,000.
     pub done: i64,
     pub oldest_failed: Option<DateTime<Utc>>,
+    pub newest_failed: Option<DateTime<Utc>>,
     pub capture_off: bool,
     pub events_per_second: f64,
     pub errors: Vec<ErrorGroup>,
@@ -105,7 +106,7 @@ impl Snapshot {
         for queue in Queue::all(db).await? {
             let name = queue.name();
             let sql = |sql: &str| AssertSqlSafe(sql.replace('@', name));
-            let (done, oldest_failed, capture_off) =
+            let (done, oldest_failed, newest_failed, capture_off) =
                 sqlx::query_as(sql(include_str!("totals.sql"))).fetch_one(db).await?;
             let ours = |beat: &&Heartbeat| beat.status["projection"] == name;
             let workers: Vec<_> = alive.iter().filter(ours).map(|beat| beat.status.clone()).collect();
@@ -114,6 +115,7 @@ impl Snapshot {
                 stats: queue.stats(db, outbox.max_processing()).await?,
                 done,
                 oldest_failed,
+                newest_failed,
                 capture_off,
                 events_per_second: workers
                     .iter()

@@ -40,6 +40,10 @@ pub(super) struct Entry {
 }
 
 impl Entry {
+    pub fn is_bare_heading(&self) -> bool {
+        self.value.as_table().is_some_and(Table::is_empty)
+    }
+
     pub fn text(key: &str, value: String, origin: Origin) -> Self {
         Self { path: key.split('.').map(str::to_owned).collect(), value: Value::String(value), origin }
     }

@@ -121,7 +121,7 @@ impl Config {
 
     /// Whether any layer sets something in the section, or tries to.
     pub fn mentions<S: Settings>(&self) -> bool {
-        !self.entries::<S>(&layers::split(S::SECTION)).is_ok_and(|entries| entries.is_empty())
+        !self.entries::<S>(&layers::split(S::SECTION)).is_ok_and(|entries| entries.iter().all(Entry::is_bare_heading))
     }
 
     /// What `check-config` prints: each key of the sections read so far, its value and where that came from.

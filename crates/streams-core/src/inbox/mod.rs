@@ -25,21 +25,30 @@ struct Server {
     owns: watch::Sender<bool>,
     /// The inboxes whose lease it holds, as the last sweep found them.
     served: Mutex<BTreeMap<InstanceId, InboxStats>>,
+    /// Why the last sweep failed. Delivery goes on without it, so the instance stays ready.
+    sweep_error: Mutex<Option<String>>,
 }
 
 /// Starts the loops that serve inboxes, and returns what sockets subscribe at.
 pub fn serve(daemon: &Daemon, streams: &Streams) -> Hub {
     meters::register();
     let hub = Hub::new(streams.clone());
-    let (owns, served) = (watch::Sender::new(false), Mutex::default());
-    let server = Arc::new(Server { streams: streams.clone(), hub: hub.clone(), owns, served });
+    let (owns, served, sweep_error) = (watch::Sender::new(false), Mutex::default(), Mutex::default());
+    let server = Arc::new(Server { streams: streams.clone(), hub: hub.clone(), owns, served, sweep_error });
     let silence = streams.redis.timeout() * 12;
     let (redis, identity) = (daemon.dependency("redis"), daemon.dependency("instance_id"));
     daemon.spawn("lease", silence, |pulse| lease::run(server.clone(), pulse, redis, identity));
     daemon.spawn("reader", silence, |pulse| reader::run(server.clone(), pulse, daemon.dependency("inbox")));
     daemon.spawn("sweep", silence, |pulse| sweep::run(server.clone(), pulse));
     daemon.spawn("takeover", silence, |pulse| takeover::run(server.clone(), pulse, daemon.clone()));
-    daemon.report(move || json!({"instance_id": server.streams.instance, "inboxes": *lock(&server.served)}));
+    daemon.report(move || {
+        json!({
+            "instance_id": server.streams.instance,
+            "inboxes": *lock(&server.served),
+            "sweep_error": *lock(&server.sweep_error),
+            "redis_out_of_memory": server.streams.redis.was_full_lately(),
+        })
+    });
     hub
 }
 

@@ -39,17 +39,17 @@ pub(super) async fn run(server: Arc<Server>, pulse: Pulse) -> anyhow::Result<()>
     let reclaim_idle = Duration::from_millis(server.streams.settings.reclaim_min_idle_ms.into());
     // At most a second, or `ttl_clock` would take the pause for an outage.
     let interval = (reclaim_idle / 5).clamp(Duration::from_millis(20), Duration::from_secs(1));
-    let mut failing = false;
     while pulse.sleep(interval).await {
         let mut failure = None;
         for inbox in server.served() {
             pulse.beat();
-            failure = server.sweep(&inbox, &pulse).await.err().map(|error| (inbox, error)).or(failure);
+            let swept = server.sweep(&inbox, &pulse).await;
+            failure = swept.and(server.measure(&inbox).await).err().map(|error| (inbox, error)).or(failure);
         }
-        if let Some((inbox, error)) = failure.as_ref().filter(|_| !failing) {
+        let cause = failure.as_ref().map(|(_, error)| error.to_string());
+        if let (None, Some((inbox, error))) = (std::mem::replace(&mut *lock(&server.sweep_error), cause), failure) {
             tracing::warn!(%inbox, %error, "cannot sweep an inbox");
         }
-        failing = failure.is_some();
 
         let served = lock(&server.served);
         let total = |of: fn(&InboxStats) -> u64| served.values().map(of).sum::<u64>() as f64;
@@ -88,6 +88,10 @@ impl Server {
         if !sealed.is_empty() {
             self.streams.forget_routes(&sealed).await?;
         }
+        Ok(())
+    }
+
+    async fn measure(&self, inbox: &InstanceId) -> Result<(), Error> {
         let stats = self.streams.inbox_stats(inbox).await?;
         lock(&self.served).entry(inbox.clone()).and_modify(|known| *known = stats);
         Ok(())

@@ -1,10 +1,10 @@
 //! `holdfast status`
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use testkit::chain::{Act, Chain, ScriptedNode};
-use testkit::{Program, Redis, TcpProxy, eventually};
+use testkit::{Program, Redis, TcpProxy, eventually, http_client, workspace_root};
 
-use crate::site::{Site, assert_has};
+use crate::site::{Site, assert_has, await_metric};
 
 /// Waits until the diagnosis says `text`, and returns all that `status` printed.
 async fn await_diagnosis(holdfast: &Program, text: &str) -> String {
@@ -14,10 +14,15 @@ async fn await_diagnosis(holdfast: &Program, text: &str) -> String {
     output.stdout
 }
 
+/// The sample has a heading for every server, which must not count as having that server.
+fn with_sample(program: Program) -> Program {
+    program.env("HOLDFAST_CONFIG", workspace_root().join("config/holdfast.toml"))
+}
+
 #[tokio::test]
 async fn it_tells_no_worker_from_a_sink_that_is_down_and_names_the_next_command() {
     let site = Site::empty().await;
-    let holdfast = site.program("holdfast");
+    let holdfast = with_sample(site.program("holdfast"));
     await_diagnosis(&holdfast, "Next: holdfast migrate").await;
     site.holdfast(&["migrate"]).await.success();
     await_diagnosis(&holdfast, "Healthy.").await;
@@ -47,10 +52,24 @@ async fn it_tells_no_worker_from_a_sink_that_is_down_and_names_the_next_command(
 #[tokio::test]
 async fn it_reads_the_scheduler_with_no_postgres() {
     let redis = Redis::start().await;
-    let [holdfast, scheduler] = ["holdfast", "scheduler"].map(|name| Program::new(name).env("REDIS_URL", redis.url()));
+    let [holdfast, scheduler] =
+        ["holdfast", "scheduler"].map(|name| with_sample(Program::new(name).env("REDIS_URL", redis.url())));
+    let scheduler = scheduler.env("HOLDFAST_SCHEDULER__PHASE2__RECLAIM_MIN_IDLE_MS", "1000");
     let scheduler = scheduler.args(["--instance-id", "east"]).start().await;
     scheduler.ready().await;
     assert_has(&await_diagnosis(&holdfast, "alive").await, "east");
+
+    let message = json!({"type": "send_to_session", "session_id": "absent", "message": 1});
+    let publish =
+        async || http_client().post(scheduler.url("/v1/messages")).json(&message).send().await.unwrap().status();
+    redis.execute(&["ACL", "SETUSER", "default", "-xautoclaim"]).await;
+    assert_eq!(publish().await, 202);
+    await_diagnosis(&holdfast, "neither reclaimed nor moved").await;
+    await_metric(&scheduler, "scheduler_phase2_inbox_pending", &[], |pending| pending == 1.).await;
+    redis.execute(&["CONFIG", "SET", "maxmemory", "1"]).await;
+    assert_eq!(publish().await, 429);
+    await_diagnosis(&holdfast, "Redis is at its memory limit, and has refused").await;
+
     scheduler.kill();
     await_diagnosis(&holdfast, "No instance is running").await;
     redis.process().kill();
@@ -71,4 +90,11 @@ async fn it_shows_a_stalled_indexer_and_one_that_cannot_start() {
     node.chain().mine(7, 2);
     let said = await_diagnosis(&holdfast, "Indexing has made no progress").await;
     assert!(said.lines().any(|line| line.split_whitespace().take(5).eq(["31337", "1", "10", "17", "7"])), "{said}");
+}
+
+#[tokio::test]
+async fn bash_completes_its_commands() {
+    let script = Program::new("holdfast").args(["completions", "bash"]).run().await.success();
+    let complete = "COMP_WORDS=(holdfast stat); COMP_CWORD=1; _holdfast holdfast stat holdfast; echo ${COMPREPLY[*]}";
+    assert_eq!(Program::at("bash").stdin(format!("{script}\n{complete}")).run().await.success(), "status\n");
 }
