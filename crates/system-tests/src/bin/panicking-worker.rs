@@ -22,13 +22,20 @@ impl Projection for Panicking {
 struct Cli {
     #[arg(long)]
     listen: std::net::SocketAddr,
+    /// Also runs a loop that never turns
+    #[arg(long)]
+    hang: bool,
 }
 
 fn main() -> std::process::ExitCode {
     runtime::main(async {
         let settings = WorkerSettings::read(&mut runtime::Config::load(None)?)?;
         let daemon = Worker::start("panicking-worker", settings)?.project(Panicking)?;
-        daemon.listen(Cli::parse().listen, daemon.monitoring_routes()).await?;
+        let Cli { listen, hang } = Cli::parse();
+        if hang {
+            daemon.spawn("hung", std::time::Duration::ZERO, |_| std::future::pending());
+        }
+        daemon.listen(listen, daemon.monitoring_routes()).await?;
         daemon.run().await
     })
 }

@@ -4,6 +4,7 @@ mod custom;
 mod dlq;
 mod enqueue;
 mod extra;
+mod lifecycle;
 mod slow;
 
 pub use crashes::churn;
