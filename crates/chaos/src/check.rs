@@ -76,7 +76,7 @@ fn double<T: Clone>(records: &mut Vec<T>) {
     records.extend(records.first().cloned());
 }
 
-const TAMPERINGS: [(&str, Tamper); 14] = [
+const TAMPERINGS: [(&str, Tamper); 15] = [
     ("a removed document", |_, it| remove(&mut it.indexed_books)),
     ("a doubled document", |_, it| double(&mut it.indexed_rows)),
     ("an older document", |_, it| it.indexed_books.iter_mut().take(1).for_each(|(_, n)| *n -= 1)),
@@ -93,7 +93,8 @@ const TAMPERINGS: [(&str, Tamper); 14] = [
             .take(1)
             .for_each(|ends| ends.extend(ends.first().map(|end| Ending { seq: -1, ..*end })));
     }),
-    ("a removed dead letter", |_, it| drop(it.dead_letters.pop_first())),
+    ("a removed dead letter", |_, it| remove(&mut it.dead_letters)),
+    ("a doubled dead letter", |_, it| double(&mut it.dead_letters)),
     ("a good event among the dead letters", |_, it| it.dead_letters.extend(["search timeout 0-1".to_owned()])),
     ("an open gap", |_, it| it.unfinished.push(("gaps", 1))),
 ];
@@ -133,7 +134,7 @@ mod tests {
             entries: vec![7],
             chain: transfers.clone(),
             transfers,
-            dead_letters: ledger.poison.clone(),
+            dead_letters: ledger.poison.iter().cloned().collect(),
             ..Evidence::default()
         };
         assert_eq!(check(&ledger, &evidence), [""; 0]);

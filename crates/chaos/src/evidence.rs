@@ -1,8 +1,7 @@
 //! What the servers hold at the end, read with plain SQL, HTTP and Redis commands.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
-use anyhow::Context;
 use serde_json::{Value, json};
 use sqlx::{Connection, PgConnection};
 use testkit::chain::quantity;
@@ -25,7 +24,7 @@ pub struct Evidence {
     pub chain: Vec<Transfer>,
     pub transfers: Vec<Transfer>,
     /// As in [`Ledger::poison`].
-    pub dead_letters: BTreeSet<String>,
+    pub dead_letters: Vec<String>,
     /// Whatever is still waiting, each with how much.
     pub unfinished: Vec<(&'static str, i64)>,
     pub stalls_seen: u32,
@@ -41,19 +40,18 @@ impl Evidence {
         let lag = world.anvil.head().await.cast_signed() - cursor;
         let mut unfinished = vec![("events", events), ("gaps", gaps), ("blocks", lag)];
 
-        let failed = "SELECT concat_ws(' ', projection, error_reason, entity_id) FROM holdfast.outbox_events WHERE status = 'failed'";
+        // A producer that is unsure of its commit puts its document again, which is a second event.
+        let failed = "
+            SELECT DISTINCT concat_ws(' ', 'search', error_reason, entity_id) FROM holdfast.search_outbox_events WHERE status = 'failed'
+            UNION ALL
+            SELECT concat_ws(' ', 'chronicle', error_reason, entity_id) FROM holdfast.chronicle_outbox_events WHERE status = 'failed'";
         let mut dead_letters: Vec<String> = sqlx::query_scalar(failed).fetch_all(&mut *db).await?;
         let redis = world.redis.lock().await;
         for scheduler in world.running("scheduler") {
             let key = |name| format!("lingua:streams:{{instance:{}}}:{name}", scheduler.name);
             unfinished.push(("messages", redis.query(&["XLEN", &key("inbox")]).await));
-        }
-        let listed = world.command("holdfast").args(["dlq", "list", "scheduler", "--all", "--json"]).run().await;
-        for letter in serde_json::from_str::<Vec<Value>>(&listed.stdout).context(listed.stderr)? {
-            let [kind, reason, id] =
-                ["entity_type", "error_reason", "entity_id"].map(|it| letter[it].as_str().unwrap_or(""));
-            // A job that always fails may lose its last attempt to a fault first.
-            dead_letters.push(format!("scheduler {} {id}", if kind == "job" { kind } else { reason }));
+            let letters: Vec<(String, HashMap<String, String>)> = redis.query(&["XRANGE", &key("dlq"), "-", "+"]).await;
+            dead_letters.extend(letters.iter().map(|(_, fields)| scheduler_letter(fields)));
         }
 
         let logs = world.anvil.call("eth_getLogs", json!([{"fromBlock": "0x0", "toBlock": "latest"}])).await;
@@ -73,7 +71,7 @@ impl Evidence {
             entries: sqlx::query_scalar(entries).fetch_all(&mut *db).await?,
             chain: logs.as_array().into_iter().flatten().map(transfer).collect(),
             transfers: sqlx::query_as(transfers).fetch_all(&mut *db).await?,
-            dead_letters: dead_letters.into_iter().collect(),
+            dead_letters,
             unfinished,
             stalls_seen: world.stalls_seen.get(),
         })
@@ -92,6 +90,15 @@ impl Evidence {
             self.stalls_seen,
         )
     }
+}
+
+fn scheduler_letter(fields: &HashMap<String, String>) -> String {
+    // A job that always fails may lose its last attempt to a fault first, so its reason is left out.
+    if !fields["src_stream"].ends_with(":inbox") {
+        return format!("scheduler job {}", fields["id"]);
+    }
+    let envelope: Value = serde_json::from_str(&fields["payload"]).unwrap_or_default();
+    format!("scheduler {} {}", fields["reason"], envelope["session_id"].as_str().unwrap_or_default())
 }
 
 async fn indexed(world: &World, entity_type: &str) -> anyhow::Result<Vec<(String, i64)>> {

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
+use futures_util::future::try_join_all;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
@@ -18,7 +19,8 @@ use crate::world::{Replica, World};
 const LONG: Duration = Duration::from_secs(4);
 /// Longer than every lease.
 const PAST_THE_LEASE: Duration = Duration::from_secs(5);
-const RECOVERY: Duration = Duration::from_secs(60);
+/// For a daemon to show a stall, to drain or to recover. It leaves room for other faults, and for a busy machine.
+const DEADLINE: Duration = Duration::from_secs(60);
 /// For what is not a promise of the daemons, such as a JVM starting on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(300);
 
@@ -32,7 +34,7 @@ pub async fn inject(world: &World, fault: &Fault, began: Instant) {
         }
         _ => {
             note("");
-            on_the_rest(world, fault).await
+            on_the_rest(world, fault).await.and(dependants_recover(world, fault).await)
         }
     };
     if let Err(error) = outcome {
@@ -45,27 +47,37 @@ fn pick<T>(choice: usize, all: impl IntoIterator<Item = T>) -> T {
     all.swap_remove(choice % all.len())
 }
 
-async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) -> anyhow::Result<()> {
+async fn until(limit: Duration, what: &str, mut holds: impl AsyncFnMut() -> bool) -> anyhow::Result<()> {
     let began = Instant::now();
     while !holds().await {
-        ensure!(began.elapsed() < PATIENCE, "waited {PATIENCE:?} for {what}");
+        ensure!(began.elapsed() < limit, "waited {limit:?} for {what}");
         sleep(Duration::from_millis(250)).await;
     }
     Ok(())
 }
 
 async fn shows(world: &World, replica: &Replica, sign: impl Fn(&Value) -> bool) -> anyhow::Result<()> {
-    until(&format!("the stall to show in the status of {}", replica.name), async || sign(&replica.status().await))
-        .await?;
+    until(DEADLINE, &format!("the stall to show in the status of {}", replica.name), async || {
+        sign(&replica.status().await)
+    })
+    .await?;
     world.stalls_seen.set(world.stalls_seen.get() + 1);
     Ok(())
+}
+
+/// If the fault is a long one.
+async fn shows_as_down(world: &World, replica: &Replica, dependency: &str, fault: &Fault) -> anyhow::Result<()> {
+    if fault.lasts <= LONG {
+        return Ok(());
+    }
+    shows(world, replica, |status| status["dependencies"][dependency]["up"] == false).await
 }
 
 /// Whether a fault is at work on the replica, or on a server that it needs.
 fn is_disturbed(world: &World, replica: &Replica) -> bool {
     let is_faulty = |dependency| match dependency {
         "postgres" => world.postgres_turn.try_lock().is_err(),
-        "sink" => world.search_turn.try_lock().is_err() || world.throttled.load(Relaxed),
+        "sink" => world.search_turn.try_lock().is_err() || world.throttled.load(Relaxed) > 0,
         "redis" => world.redis.try_lock().is_err(),
         _ => world.lagging_at.load(Relaxed) > 0,
     };
@@ -79,7 +91,7 @@ async fn recovers(world: &World, replica: &Replica, fault: &Fault) -> anyhow::Re
         if is_disturbed(world, replica) {
             began = Instant::now();
         }
-        ensure!(began.elapsed() < RECOVERY, "{} is not ready: {}", replica.name, replica.status().await);
+        ensure!(began.elapsed() < DEADLINE, "{} is not ready: {}", replica.name, replica.status().await);
         sleep(Duration::from_millis(250)).await;
     }
     let mut slowest = world.slowest_recovery.borrow_mut();
@@ -87,6 +99,28 @@ async fn recovers(world: &World, replica: &Replica, fault: &Fault) -> anyhow::Re
         *slowest = (began.elapsed(), format!("{} after {:?}", replica.name, fault.kind));
     }
     Ok(())
+}
+
+/// After the crash of a server.
+async fn dependants_recover(world: &World, fault: &Fault) -> anyhow::Result<()> {
+    let crashed = match fault.kind {
+        Kind::CrashPostgres => "postgres",
+        Kind::CrashSearch => "sink",
+        Kind::CrashRedis => "redis",
+        _ => return Ok(()),
+    };
+    let dependants = world.replicas.iter().filter(|it| it.links.iter().any(|link| link.0 == crashed));
+    try_join_all(dependants.map(|replica| recovers(world, replica, fault))).await.map(drop)
+}
+
+/// Once the faults are over, every replica must work, and not only enough of them to drain the load.
+pub async fn all_are_ready(world: &World) {
+    for replica in &world.replicas {
+        let is_ready = async || replica.status().await["ready"] == true;
+        if let Err(error) = until(DEADLINE, &format!("{} to be ready at the end", replica.name), is_ready).await {
+            world.object(error.to_string());
+        }
+    }
 }
 
 async fn on_process(world: &World, fault: &Fault, note: impl Fn(&str)) -> anyhow::Result<()> {
@@ -104,7 +138,7 @@ async fn on_process(world: &World, fault: &Fault, note: impl Fn(&str)) -> anyhow
             replica.process.borrow().kill();
         } else {
             replica.process.borrow().sigterm();
-            until("the drain", async || ended().is_some()).await?;
+            until(DEADLINE, "the drain", async || ended().is_some()).await?;
             ensure!(ended().is_some_and(|status| status.success()), "{} did not exit 0", replica.name);
         }
         sleep(fault.lasts / 2).await;
@@ -128,8 +162,8 @@ async fn on_link(world: &World, fault: &Fault, note: impl Fn(&str)) -> anyhow::R
     }
     sleep(if fault.kind == Kind::Cut { Duration::ZERO } else { fault.lasts }).await;
     let mut shown = Ok(());
-    if matches!(fault.kind, Kind::Refuse | Kind::Blackhole) && fault.lasts > LONG {
-        shown = shows(world, replica, |status| status["dependencies"][dependency]["up"] == false).await;
+    if matches!(fault.kind, Kind::Refuse | Kind::Blackhole) {
+        shown = shows_as_down(world, replica, dependency, fault).await;
     }
     if fault.kind == Kind::LoseReplies {
         link.cut().await;
@@ -147,26 +181,32 @@ async fn on_the_rest(world: &World, fault: &Fault) -> anyhow::Result<()> {
             let _turn = world.postgres_turn.lock().await;
             kill(Pid::from_raw(World::server_pid("postgres")?), Signal::SIGKILL)?;
             sleep(Duration::from_secs(1)).await;
-            until("Postgres", async || PgConnection::connect(world.db.url()).await.is_ok()).await?;
+            until(PATIENCE, "Postgres", async || PgConnection::connect(world.db.url()).await.is_ok()).await?;
         }
         Kind::CrashSearch => {
             let _turn = world.search_turn.lock().await;
             kill(Pid::from_raw(World::server_pid("opensearch")?), Signal::SIGKILL)?;
             sleep(Duration::from_secs(1)).await;
             let health = search("_cluster/health?wait_for_status=yellow&timeout=1s");
-            until("OpenSearch", async || http_client().get(&health).send().await.is_ok_and(|it| it.status() == 200))
-                .await?;
+            until(PATIENCE, "OpenSearch", async || {
+                http_client().get(&health).send().await.is_ok_and(|it| it.status() == 200)
+            })
+            .await?;
         }
         Kind::CrashRedis => {
             let mut redis = world.redis.lock().await;
             redis.process().kill();
             sleep(lasts).await;
+            let shown = shows_as_down(world, world.running("scheduler")[0], "redis", fault).await;
             redis.restart().await;
+            shown?;
         }
         Kind::TooManyRequests => {
-            world.throttled.store(true, Relaxed);
+            world.throttled.fetch_add(1, Relaxed);
             sleep(lasts).await;
-            world.throttled.store(false, Relaxed);
+            let shown = shows_as_down(world, world.running("search-worker")[0], "sink", fault).await;
+            world.throttled.fetch_sub(1, Relaxed);
+            shown?;
         }
         Kind::WriteBlock => {
             let _turn = world.search_turn.lock().await;
@@ -225,7 +265,7 @@ async fn on_the_rest(world: &World, fault: &Fault) -> anyhow::Result<()> {
             let mut unexplained = 0;
             loop {
                 let is_calm = || world.search_turn.try_lock().is_ok() && world.postgres_turn.try_lock().is_ok();
-                until("both servers", async || is_calm()).await.ok();
+                until(PATIENCE, "both servers", async || is_calm()).await.ok();
                 let process = rebuild.spawn();
                 if process.wait_within(PATIENCE * 2).await.success() {
                     break;

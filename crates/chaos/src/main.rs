@@ -56,7 +56,9 @@ async fn main() -> anyhow::Result<()> {
         };
         let (calm, (), ()) = tokio::join!(inject, measure, producers::run(&world, seed, &stop));
         let evidence = settle(&world).await?;
-        anyhow::Ok((evidence, calm.elapsed(), early))
+        let settled_in = calm.elapsed();
+        faults::all_are_ready(&world).await;
+        anyhow::Ok((evidence, settled_in, early))
     };
     let (evidence, settled_in, early) = tokio::select! {
         outcome = run => outcome?,

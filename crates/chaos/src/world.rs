@@ -3,13 +3,13 @@
 use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::Context;
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use testkit::chain::{TOKEN, calls, quantity};
+use testkit::chain::{calls, quantity};
 use testkit::{
     Anvil, Daemon, Database, HttpProxy, OpenSearch, Port, Program, Redis, Reply, Request, TcpProxy, http_client,
 };
@@ -86,7 +86,8 @@ pub struct World {
     /// Held by the faults that cannot overlap each other on Postgres, and on the search server.
     pub postgres_turn: Mutex<()>,
     pub search_turn: Mutex<()>,
-    pub throttled: Arc<AtomicBool>,
+    /// How many faults are making the search server answer 429.
+    pub throttled: Arc<AtomicU64>,
     /// The highest block that the lagging node has, or 0 while no node lags.
     pub lagging_at: Arc<AtomicU64>,
     pub ledger: RefCell<Ledger>,
@@ -109,8 +110,8 @@ impl World {
         let (db, search, folder) = (Database::create().await, OpenSearch::connect().await, TempDir::new()?);
         let redis = Redis::start_with(&["--appendonly", "yes", "--appendfsync", "always"]).await;
         let anvil = Anvil::start().await;
-        // A contract that logs its call data, on a chain tall enough for a tear.
-        anvil.call("anvil_setCode", json!([TOKEN, "0x60603603806060600037604035602035600035836000a300"])).await;
+        anvil.deploy_token().await;
+        // Tall enough for a tear.
         anvil.mine(1100).await;
         std::fs::write(folder.path().join("holdfast.toml"), SETTINGS)?;
         let holdfast = program("holdfast", &folder, &search).env("DATABASE_URL", db.url());
@@ -120,9 +121,9 @@ impl World {
         // The first document decides the mapping, which the poison then breaks.
         db.execute(r#"SELECT holdfast.put_document('book', 'first', '{"n": 0}')"#).await;
 
-        let (throttled, lagging_at) = (Arc::<AtomicBool>::default(), Arc::<AtomicU64>::default());
+        let (throttled, lagging_at) = (Arc::<AtomicU64>::default(), Arc::<AtomicU64>::default());
         let (flag, height) = (throttled.clone(), lagging_at.clone());
-        let searches = HttpProxy::start(search.url(), move |request| throttle(request, flag.load(Relaxed))).await;
+        let searches = HttpProxy::start(search.url(), move |request| throttle(request, flag.load(Relaxed) > 0)).await;
         let rpc = HttpProxy::start(anvil.url(), move |request| lag(request, height.load(Relaxed))).await;
         let upstream = |setting| match setting {
             "DATABASE_URL" => db.url(),
