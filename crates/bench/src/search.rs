@@ -22,15 +22,21 @@ pub async fn throughput(rig: &Rig) -> anyhow::Result<()> {
     let words: Vec<String> = (0..5000).map(|_| (0..random.usize(3..9)).map(|_| random.lowercase()).collect()).collect();
     let body = |_| (0..40).map(|_| words[random.usize(..words.len())].as_str()).collect::<Vec<_>>().join(" ");
     let bodies: Vec<_> = (0..ROWS).map(body).collect();
-    // The JVM needs this long to reach its speed.
+    // The JVM needs this long to reach its speed, and compiles other paths for versioned writes than for plain ones.
     for _ in 0..2 {
         bulks(&bodies).await?;
+        holdfast(rig, &bodies).await?;
     }
     for _ in 0..rig.runs {
         let [load, change] = bulks(&bodies).await?;
         rig.figures.rate("search, first load: ready-made bulks", ROWS, load);
         rig.figures.rate("search, changes: ready-made bulks", ROWS, change);
-        holdfast(rig, &bodies).await?;
+        let ([load, change, refill, rebuild], megabytes) = holdfast(rig, &bodies).await?;
+        rig.figures.rate("search, first load: Holdfast", ROWS, load);
+        rig.figures.rate("search, changes: Holdfast", ROWS, change);
+        rig.figures.add("search: Holdfast's peak memory, MB", megabytes);
+        rig.figures.rate("search, rebuild: filling the new index", ROWS, refill);
+        rig.figures.rate("search, rebuild: with its comparison and swap", ROWS, rebuild);
         for (name, settings) in [("PGSync", &[][..]), ("PGSync, tuned", PGSYNC_TUNED)] {
             pgsync(rig, &bodies, name, settings).await?;
         }
@@ -95,7 +101,8 @@ async fn bulks(bodies: &[String]) -> anyhow::Result<[Duration; 2]> {
     Ok(times)
 }
 
-async fn holdfast(rig: &Rig, bodies: &[String]) -> anyhow::Result<()> {
+/// The times of the first load, the change, a rebuild's fill and the whole rebuild, and the worker's peak memory.
+async fn holdfast(rig: &Rig, bodies: &[String]) -> anyhow::Result<([Duration; 4], f64)> {
     let (db, search, folder) = (rig.database().await, OpenSearch::connect().await, TempDir::new()?);
     let (alias, file) = (format!("{}-docs", search.prefix()), folder.path().join("mapping.json"));
     fill(&db, bodies).await?;
@@ -105,9 +112,9 @@ async fn holdfast(rig: &Rig, bodies: &[String]) -> anyhow::Result<()> {
     let worker = program.start().await;
     worker.ready().await;
     rig.on(&db, "holdfast").args(["track", "docs", "--search", "--mapping"]).arg(&file).run().await.success();
-    rig.figures.rate("search, first load: Holdfast", ROWS, indexed(&search, &alias, 0, Instant::now()).await?);
-    rig.figures.rate("search, changes: Holdfast", ROWS, indexed(&search, &alias, 1, change(&db).await).await?);
-    rig.figures.add("search: Holdfast's peak memory, MB", memory(&worker, "VmHWM")?);
+    let load = indexed(&search, &alias, 0, Instant::now()).await?;
+    let change = indexed(&search, &alias, 1, change(&db).await).await?;
+    let megabytes = memory(&worker, "VmHWM")?;
 
     let (began, rebuild) = (Instant::now(), program.args(["rebuild", "docs"]).spawn());
     let old =
@@ -115,10 +122,9 @@ async fn holdfast(rig: &Rig, bodies: &[String]) -> anyhow::Result<()> {
     let all = format!("*{}*/_stats/indexing", search.prefix());
     let written = async || search.get(&all).await["_all"]["primaries"]["indexing"]["index_total"].as_i64();
     until(async || written().await >= old.map(|old| old + ROWS)).await?;
-    rig.figures.rate("search, rebuild: filling the new index", ROWS, began.elapsed());
+    let refill = began.elapsed();
     ensure!(rebuild.wait().await.success(), "{}", rebuild.logs());
-    rig.figures.rate("search, rebuild: with its comparison and swap", ROWS, began.elapsed());
-    Ok(())
+    Ok(([load, change, refill, began.elapsed()], megabytes))
 }
 
 async fn pgsync(rig: &Rig, bodies: &[String], name: &str, settings: &[(&str, &str)]) -> anyhow::Result<()> {
