@@ -15,6 +15,11 @@ impl EntryId {
     pub fn time(self) -> DateTime<Utc> {
         i64::try_from(self.0).ok().and_then(DateTime::from_timestamp_millis).unwrap_or_default()
     }
+
+    /// The id before this one in its millisecond. The first has none.
+    pub fn previous(self) -> Option<Self> {
+        Some(Self(self.0, self.1.checked_sub(1)?))
+    }
 }
 
 impl FromStr for EntryId {

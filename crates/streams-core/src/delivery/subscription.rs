@@ -140,12 +140,9 @@ impl Subscription {
         for entry in entries {
             let Some((route, _)) = &self.home else { break };
             if !claimed {
-                let (socket, after) = entry.text("_next_for").and_then(|it| it.split_once(' ')).unwrap_or_default();
-                let fit = self.window.fit(entry.id, after.parse().ok());
+                let fit = self.window.fit(&entry, &self.mailbox.socket);
                 let is_here = self.attached && route.home == self.hub.0.streams.instance;
-                // Only Redis can judge whether another socket has taken over. An entry that can expire names none.
-                let is_plain_sailing = is_here && socket == self.mailbox.socket;
-                if fit != Fit::Next || !is_plain_sailing || self.room().is_none() {
+                if fit != Fit::Next || !is_here || self.room().is_none() {
                     self.behind |= fit != Fit::AlreadySent || !is_here;
                     continue;
                 }

@@ -46,15 +46,19 @@ pub(super) enum Fit {
 }
 
 impl Window {
-    /// `after` was the tail of the target's list when `entry` joined it.
-    pub fn fit(&self, entry: EntryId, after: Option<EntryId>) -> Fit {
-        if entry <= self.newest {
-            Fit::AlreadySent
-        } else if after.is_none() || after == self.last {
-            Fit::Next
-        } else {
-            Fit::Unknown
+    /// Only Redis can judge whether another socket has taken over from `socket`, and whether an entry has expired.
+    pub fn fit(&self, entry: &Entry, socket: &str) -> Fit {
+        if entry.id <= self.newest {
+            return Fit::AlreadySent;
         }
+        let is_last = |ahead: Option<EntryId>| ahead.is_some() && ahead == self.last;
+        let is_next = match entry.text("_next_for").and_then(|it| it.split_once(' ')) {
+            // The target's socket and the tail of its list, as they were when the entry joined it.
+            Some((named, ahead)) => named == socket && (ahead.is_empty() || is_last(ahead.parse().ok())),
+            // It joined in one step with the entry ahead, so whoever may have that may have this.
+            None => entry.text("_expires").is_none() && is_last(entry.id.previous()),
+        };
+        if is_next { Fit::Next } else { Fit::Unknown }
     }
 
     /// An adopted entry's id says nothing of its place in the list.
@@ -104,6 +108,8 @@ impl Window {
 
 #[cfg(test)]
 mod tests {
+    use redis::Value;
+
     use super::*;
 
     fn entry(number: u32) -> EntryId {
@@ -119,12 +125,25 @@ mod tests {
     }
 
     #[test]
-    fn an_entry_skips_the_claim_only_if_nothing_unsent_is_ahead_of_it() {
+    fn an_entry_skips_the_claim_only_if_it_is_for_this_socket_and_nothing_unsent_is_ahead_of_it() {
         let window = window_of(&[1, 2]);
-        assert_eq!(window.fit(entry(2), Some(entry(1))), Fit::AlreadySent);
-        assert_eq!(window.fit(entry(3), Some(entry(2))), Fit::Next);
-        assert_eq!(window.fit(entry(3), None), Fit::Next);
-        assert_eq!(window.fit(entry(4), Some(entry(3))), Fit::Unknown);
+        let cases: [(&str, &[&str], Fit); 10] = [
+            ("2-0", &["_next_for", "ours 1-0"], Fit::AlreadySent),
+            ("3-0", &["_next_for", "ours 2-0"], Fit::Next),
+            ("3-0", &["_next_for", "ours "], Fit::Next),
+            ("4-0", &["_next_for", "ours 3-0"], Fit::Unknown),
+            ("2-1", &["_next_for", "theirs 2-0"], Fit::Unknown),
+            ("2-1", &["_next_for", " 2-0"], Fit::Unknown),
+            ("2-1", &[], Fit::Next),
+            ("2-2", &[], Fit::Unknown),
+            ("3-0", &[], Fit::Unknown),
+            ("2-1", &["_expires", "9"], Fit::Unknown),
+        ];
+        for (id, fields, fit) in cases {
+            let text = |text: &str| Value::BulkString(text.into());
+            let entry = Value::Array(vec![text(id), Value::Array(fields.iter().copied().map(text).collect())]);
+            assert_eq!(window.fit(&Entry::list(Value::Array(vec![entry]))[0], "ours"), fit, "{id} {fields:?}");
+        }
     }
 
     #[test]

@@ -80,6 +80,16 @@ pub(crate) struct Item<'a> {
     pub plain: Option<EntryId>,
 }
 
+impl Item<'_> {
+    fn extras(&self, in_preferred_inbox: bool) -> Extras<'_> {
+        Extras {
+            once: self.once.as_deref(),
+            ttl: self.envelope.ttl_ms,
+            plain: self.plain.filter(|_| in_preferred_inbox),
+        }
+    }
+}
+
 /// What few messages have.
 #[derive(Default, PartialEq, Serialize)]
 struct Extras<'a> {
@@ -179,16 +189,13 @@ impl Streams {
         let new_work = is_new_work(items);
         let mut append = self.in_inbox(&APPEND, home).on(&self.intake).new_work(new_work).arg(new_work);
         for (route, run) in runs {
-            append.push((run.query.target.as_str(), &route.epoch, run.items.len()));
-            for Item { envelope, id, once, plain } in run.items.iter().map(|&index| &items[index]) {
-                let extras =
-                    Extras { once: once.as_deref(), ttl: envelope.ttl_ms, plain: plain.filter(|_| home == prefer) };
+            let items = run.items.iter().map(|&index| &items[index]);
+            let extras: Vec<_> = items.clone().map(|item| item.extras(home == prefer)).collect();
+            let has_extras = extras.iter().any(|extras| *extras != Extras::default());
+            let json = if has_extras { serde_json::to_vec(&extras).unwrap_or_default() } else { Vec::new() };
+            append.push((run.query.target.as_str(), &route.epoch, extras.len(), json));
+            for (Item { envelope, id, .. }, extras) in items.zip(&extras) {
                 append.push((id, if extras.plain.is_some() { "" } else { envelope.text }));
-                append.push(if extras == Extras::default() {
-                    Vec::new()
-                } else {
-                    serde_json::to_vec(&extras).unwrap_or_default()
-                });
             }
         }
         append.run().await

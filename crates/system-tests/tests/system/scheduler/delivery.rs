@@ -48,6 +48,48 @@ async fn messages_wait_for_their_target_and_its_home_follows_it() {
 }
 
 #[tokio::test]
+async fn a_batch_for_a_socket_at_its_home_arrives_with_no_claim() {
+    let fleet = Fleet::new(&[]).await;
+    let a = fleet.start("a").await;
+    let mut session = Socket::ready(&a, "session?id=s").await;
+    // A new socket looks at its list once, which may claim this one.
+    publish(&a, numbered("s", 0..1)).await;
+    session.take_numbers(0..1).await;
+    fleet.await_length("a", "inbox", 0).await;
+
+    publish(&a, numbered("s", 1..300)).await;
+    for number in 1..300 {
+        assert_eq!(session.frame().await["message"], number);
+    }
+    let pending = ["XPENDING", &key("a", "inbox"), "scheduler", "-", "+", "300"];
+    let pending: StreamPendingCountReply = fleet.redis.query(&pending).await;
+    assert_eq!(pending.ids.iter().map(|entry| entry.times_delivered).collect::<Vec<_>>(), [1; 299]);
+}
+
+#[tokio::test]
+async fn a_batch_keeps_its_order_around_repeats_and_messages_that_can_expire() {
+    let fleet = Fleet::new(&[]).await;
+    let a = fleet.start("a").await;
+    let mut sessions = [Socket::ready(&a, "session?id=s").await, Socket::ready(&a, "session?id=t").await];
+    let mut batch = Vec::new();
+    for (number, target) in (0..20).flat_map(|number| [(number, "s"), (number, "t")]) {
+        let mut envelope = to_session(target, number);
+        if number % 7 == 3 {
+            envelope["ttl_ms"] = json!(600_000);
+        } else if number % 5 == 1 {
+            envelope["id"] = json!(number.to_string());
+            batch.push(envelope.clone());
+        }
+        batch.push(envelope);
+    }
+    publish(&a, json!(batch)).await;
+    for session in &mut sessions {
+        session.take_numbers(0..20).await;
+    }
+    fleet.await_length("a", "inbox", 0).await;
+}
+
+#[tokio::test]
 async fn a_socket_gets_no_more_than_its_window() {
     let fleet = Fleet::new(&[("HOLDFAST_SCHEDULER__PHASE2__WINDOW", "3")]).await;
     let a = fleet.start("a").await;
