@@ -33,6 +33,8 @@ BEGIN
     key := holdfast.current_key(tracked);
     EXECUTE format('SELECT %s, %s', holdfast.id_sql('($1)', key), holdfast.id_sql('($2)', key))
     INTO old_id, new_id USING old_row, new_row;
+    old_id := CASE operation WHEN 'INSERT' THEN new_id ELSE old_id END;
+    new_id := CASE operation WHEN 'DELETE' THEN old_id ELSE new_id END;
     names := holdfast.exported(tracked);
     IF tracked.tenant_column = ANY (names) THEN
         EXECUTE format('SELECT coalesce(($2).%1$I, ($1).%1$I)::text', tracked.tenant_column)
@@ -58,125 +60,179 @@ EXCEPTION WHEN OTHERS THEN
     problem := left(SQLERRM, 500);
 END
 $$;
+SELECT holdfast.fix_encoding('holdfast.capture_slowly');
 
--- Records a change that the chronicle cannot take as a dead letter.
-CREATE FUNCTION holdfast.capture_dead_letter(
-    event_type text, entity_type text, entity_id text, tenant text, payload jsonb, problem text
-) RETURNS void LANGUAGE sql AS $$
-    INSERT INTO holdfast.chronicle_outbox_failed (
-        status, processed_at, error_reason, error, event_type, entity_type, entity_id, payload, payload_bytes,
-        tenant, actor, correlation_id, created_at)
-    VALUES (
-        'failed', now(), 'deterministic_exception', problem, event_type, entity_type, coalesce(entity_id, '*'), payload,
-        pg_column_size(payload), tenant, holdfast.setting('actor'), holdfast.setting('correlation_id'), clock_timestamp())
+CREATE FUNCTION holdfast.row_event_type(of_type text, operation text) RETURNS text LANGUAGE sql IMMUTABLE
+RETURN of_type || CASE operation WHEN 'UPDATE' THEN '.updated' WHEN 'INSERT' THEN '.inserted' ELSE '.deleted' END;
+
+-- A change whose key moved is an event under each of its ids. Otherwise the two are the same.
+CREATE FUNCTION holdfast.capture_for_search(of_type text, old_id text, new_id text, row_tenant text)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    row_id text;
+BEGIN
+    IF pg_sequence_last_value('holdfast.search_capture') = 0 THEN
+        RETURN;
+    ELSIF coalesce(old_id, new_id) IS NULL THEN
+        PERFORM holdfast.capture_unknown(of_type);
+        RETURN;
+    END IF;
+    FOREACH row_id IN ARRAY new_id || array_remove(ARRAY[old_id], new_id) LOOP
+        INSERT INTO holdfast.search_outbox_live (event_type, entity_type, entity_id, tenant, correlation_id)
+        VALUES ('entity', of_type, coalesce(row_id, ''), row_tenant, holdfast.setting('correlation_id'));
+    END LOOP;
+END
 $$;
 
--- The tracked table, or null if one of `names` no longer names its column. It is declared immutable so that a trigger
--- pays for it once per plan and not per row: Postgres drops a plan that holds a regclass when that table is altered.
-CREATE FUNCTION holdfast.unaltered(of_type text, pinned oid, layout text[], names text[], secrets text[])
+-- The same for the chronicle. What it cannot take becomes a dead letter.
+CREATE FUNCTION holdfast.capture_for_chronicle(
+    of_type text, operation text, old_id text, new_id text, row_tenant text, change jsonb, problem text
+) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    row_id text;
+    cause  text;
+BEGIN
+    FOREACH row_id IN ARRAY new_id || array_remove(ARRAY[old_id], new_id) LOOP
+        cause := coalesce(problem, CASE
+            WHEN row_id IS NULL THEN 'the key is null'
+            WHEN pg_column_size(change) > 16777216 THEN 'the change is over the limit of 4 MiB'
+        END);
+        INSERT INTO holdfast.chronicle_outbox_events (
+            status, processed_at, error_reason, error, event_type, entity_type, entity_id, payload, payload_bytes,
+            tenant, actor, correlation_id, created_at)
+        VALUES (
+            CASE WHEN cause IS NULL THEN 'pending' ELSE 'failed' END, CASE WHEN cause IS NOT NULL THEN now() END,
+            CASE WHEN cause IS NOT NULL THEN 'deterministic_exception' END, cause,
+            holdfast.row_event_type(of_type, operation), of_type, coalesce(row_id, '*'), change, pg_column_size(change),
+            row_tenant, holdfast.setting('actor'), holdfast.setting('correlation_id'), clock_timestamp());
+    END LOOP;
+END
+$$;
+
+-- The columns that a table's row trigger reads.
+CREATE FUNCTION holdfast.captured(tracked holdfast.tracked_tables) RETURNS text[] LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN tracked.chronicle THEN tracked.columns ELSE array_remove(tracked.key_columns || tracked.tenant_column, NULL) END;
+
+-- Whether a session's settings could change the text of one of these columns. Unlike pg_attribute, pg_typeof is current
+-- in any snapshot. The search path makes the table's name qualified, or a table `line` would name Postgres's own type.
+CREATE FUNCTION holdfast.needs_encoding(relation regclass, names text[]) RETURNS boolean LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    types regtype[];
+BEGIN
+    EXECUTE format('SELECT ARRAY[%s]', (
+        SELECT string_agg(format('pg_typeof((NULL::%s).%I)', relation, name), ', ') FROM unnest(names) AS name))
+    INTO types;
+    RETURN NOT types <@ '{bool, int2, int4, int8, numeric, text, varchar, bpchar, uuid, json, jsonb}';
+END
+$$;
+
+-- The tracked table, or null if one of `names` no longer names its column, or has come to need holdfast.fix_encoding.
+-- It is declared immutable so that a trigger pays for it once per plan and not per row: Postgres drops a plan that
+-- holds a regclass when that table is altered.
+CREATE FUNCTION holdfast.unaltered(of_type text, pinned oid, layout text[], names text[], secrets text[], encoded boolean)
 RETURNS regclass LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     -- A snapshot from before the table was tracked has no row.
     source regclass := coalesce((SELECT relation FROM holdfast.tracked_tables WHERE entity_type = of_type), pinned::regclass);
 BEGIN
-    RETURN CASE WHEN holdfast.unmoved(source, pinned, layout, names, secrets) @> names THEN source END;
+    IF holdfast.unmoved(source, pinned, layout, names, secrets) @> names THEN
+        RETURN CASE WHEN encoded OR NOT holdfast.needs_encoding(source, names) THEN source END;
+    END IF;
+    RETURN NULL;
 END
 $$;
 
 -- The body of a table's row trigger. It names the columns, which is several times faster than looking them up. Its
 -- exception block writes nothing, so it uses up no transaction ids.
-CREATE FUNCTION holdfast.capture_body(tracked holdfast.tracked_tables) RETURNS text LANGUAGE plpgsql STABLE AS $$
+--
+-- Postgres sets up each expression anew in every transaction, so the usual change passes as few as can be: one test,
+-- and then its inserts. Any other goes to the functions above.
+CREATE FUNCTION holdfast.capture_body(tracked holdfast.tracked_tables, encoded boolean)
+RETURNS text LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    reading text := '';
-    writing text := '';
+    updated   text;
+    inserted  text;
+    deleted   text;
+    reading   text := '';
+    is_usual  text := 'old_id = new_id';
+    usually   text := '';
+    otherwise text := '';
 BEGIN
     IF tracked.tenant_column IS NOT NULL THEN
         reading := format('row_tenant := coalesce(NEW.%1$I, OLD.%1$I)::text;', tracked.tenant_column);
     END IF;
     IF tracked.search THEN
-        writing := format($code$
-            IF pg_sequence_last_value('holdfast.search_capture') = 0 THEN
-                NULL;
-            ELSIF coalesce(old_id, new_id) IS NULL THEN
-                PERFORM holdfast.capture_unknown(%1$L);
-            ELSE
-                row_id := CASE TG_OP WHEN 'DELETE' THEN old_id ELSE new_id END;
-                LOOP
-                    INSERT INTO holdfast.search_outbox_live (event_type, entity_type, entity_id, tenant, correlation_id)
-                    VALUES ('entity', %1$L, coalesce(row_id, ''), row_tenant, holdfast.setting('correlation_id'));
-                    EXIT WHEN TG_OP <> 'UPDATE' OR row_id IS NOT DISTINCT FROM old_id;
-                    row_id := old_id;
-                END LOOP;
-            END IF;$code$, tracked.entity_type);
+        is_usual := is_usual || $code$ AND pg_sequence_last_value('holdfast.search_capture') IS DISTINCT FROM 0$code$;
+        usually := format($code$
+                INSERT INTO holdfast.search_outbox_live (event_type, entity_type, entity_id, tenant, correlation_id)
+                VALUES ('entity', %L, new_id, row_tenant, holdfast.setting('correlation_id'));$code$, tracked.entity_type);
+        otherwise := format('PERFORM holdfast.capture_for_search(%L, old_id, new_id, row_tenant);', tracked.entity_type);
     END IF;
     IF tracked.chronicle THEN
-        SELECT reading || format($code$
-            IF TG_OP = 'UPDATE' THEN %s
-            ELSIF TG_OP = 'INSERT' THEN after := %s;
-            ELSE before := %s;
-            END IF;
-            change := jsonb_build_object('before', before, 'after', after);$code$,
-            string_agg(changes, ''), string_agg(new_fields, ' || '), string_agg(old_fields, ' || '))
-        INTO reading
+        SELECT string_agg(changes, ''), format('after := %s;', string_agg(new_fields, ' || ')),
+            format('before := %s;', string_agg(old_fields, ' || '))
+        INTO updated, inserted, deleted
         FROM (
             -- A function takes at most 100 arguments.
             SELECT 'jsonb_build_object(' || string_agg(format('%1$L, NEW.%1$I', name), ', ') || ')' AS new_fields,
                 'jsonb_build_object(' || string_agg(format('%1$L, OLD.%1$I', name), ', ') || ')' AS old_fields,
                 string_agg(format($code$
-                IF OLD.%1$I::text COLLATE "C" IS DISTINCT FROM NEW.%1$I::text THEN
-                    before := coalesce(before, '{}') || jsonb_build_object(%1$L, OLD.%1$I);
-                    after := coalesce(after, '{}') || jsonb_build_object(%1$L, NEW.%1$I);
-                END IF;$code$, name), '') AS changes
+                        IF %2$s THEN
+                            before := coalesce(before, '{}') || jsonb_build_object(%1$L, OLD.%1$I);
+                            after := coalesce(after, '{}') || jsonb_build_object(%1$L, NEW.%1$I);
+                        END IF;$code$, name, CASE
+                    WHEN tracked.key_columns = ARRAY[name] THEN 'old_id IS DISTINCT FROM new_id'
+                    ELSE format('OLD.%1$I::text COLLATE "C" IS DISTINCT FROM NEW.%1$I::text', name)
+                END), '') AS changes
             FROM unnest(tracked.columns) WITH ORDINALITY AS listed (name, place) GROUP BY place / 50
         ) AS chunks;
-        writing := writing || format($code$
-            IF before IS NULL AND after IS NULL AND problem IS NULL THEN
-                RETURN NULL;
-            END IF;
-            row_id := CASE TG_OP WHEN 'DELETE' THEN old_id ELSE new_id END;
-            LOOP
-                IF problem IS NULL AND row_id IS NOT NULL AND pg_column_size(change) <= 16777216 THEN
-                    INSERT INTO holdfast.chronicle_outbox_live (
-                        event_type, entity_type, entity_id, payload, payload_bytes, tenant, actor, correlation_id, created_at)
-                    VALUES (%2$s, %1$L, row_id, change, pg_column_size(change), row_tenant,
-                        holdfast.setting('actor'), holdfast.setting('correlation_id'), clock_timestamp());
-                ELSE
-                    PERFORM holdfast.capture_dead_letter(%2$s, %1$L, row_id, row_tenant, change, coalesce(
-                        problem, CASE WHEN row_id IS NULL THEN 'the key is null' END, 'the change is over the limit of 4 MiB'));
-                END IF;
-                EXIT WHEN TG_OP <> 'UPDATE' OR row_id IS NOT DISTINCT FROM old_id;
-                row_id := old_id;
-            END LOOP;$code$,
-            tracked.entity_type,
-            format($code$CASE TG_OP WHEN 'UPDATE' THEN %L WHEN 'INSERT' THEN %L ELSE %L END$code$,
-                tracked.entity_type || '.updated', tracked.entity_type || '.inserted', tracked.entity_type || '.deleted'));
+        reading := reading || $code$ change := jsonb_build_object('before', before, 'after', after);$code$;
+        is_usual := is_usual
+            || ' AND coalesce(before, after) IS NOT NULL AND problem IS NULL AND pg_column_size(change) <= 16777216';
+        usually := usually || format($code$
+                INSERT INTO holdfast.chronicle_outbox_live (
+                    event_type, entity_type, entity_id, payload, payload_bytes, tenant, actor, correlation_id, created_at)
+                VALUES (holdfast.row_event_type(%1$L, TG_OP), %1$L, new_id, change, pg_column_size(change), row_tenant,
+                    holdfast.setting('actor'), holdfast.setting('correlation_id'), clock_timestamp());$code$,
+            tracked.entity_type);
+        otherwise := otherwise || format($code$
+                IF num_nonnulls(before, after, problem) > 0 THEN
+                    PERFORM holdfast.capture_for_chronicle(%L, TG_OP, old_id, new_id, row_tenant, change, problem);
+                END IF;$code$, tracked.entity_type);
     END IF;
 
     RETURN format($code$
         DECLARE
-            old_id text; new_id text; row_id text; row_tenant text; before jsonb; after jsonb; change jsonb; problem text;
-            source regclass;
+            old_id text; new_id text; row_tenant text; before jsonb; after jsonb; change jsonb; problem text;
         BEGIN
             BEGIN
-                source := holdfast.unaltered(%L, %L, %L, %L, %L);
-                IF source IS NULL THEN
-                    RAISE undefined_column;
-                END IF;
-                old_id := %s;
-                new_id := %s;
-                %s
+                DECLARE
+                    source regclass NOT NULL := holdfast.unaltered(%1$L, %2$L, %3$L, %4$L, %5$L, %6$L);
+                BEGIN
+                    IF TG_OP = 'UPDATE' THEN
+                        old_id := %7$s; new_id := %8$s; %9$s
+                    ELSIF TG_OP = 'INSERT' THEN
+                        new_id := %8$s; old_id := new_id; %10$s
+                    ELSE
+                        old_id := %7$s; new_id := old_id; %11$s
+                    END IF;
+                    %12$s
+                END;
             EXCEPTION WHEN OTHERS THEN
                 SELECT * INTO old_id, new_id, row_tenant, before, after, change, problem
-                FROM holdfast.capture_slowly(%L, TG_OP, OLD, NEW);
+                FROM holdfast.capture_slowly(%1$L, TG_OP, OLD, NEW);
             END;
             row_tenant := coalesce(left(row_tenant, 512), holdfast.setting('tenant'));
-            %s
-            RETURN NULL;
+            IF %13$s THEN %14$s
+            ELSE
+                %15$s
+            END IF;
+            RETURN NEW;
         END$code$,
-        tracked.entity_type, tracked.pinned, tracked.layout,
-        CASE WHEN tracked.chronicle THEN tracked.columns ELSE array_remove(tracked.key_columns || tracked.tenant_column, NULL) END,
-        tracked.excluded, holdfast.id_sql('OLD', tracked.key_columns), holdfast.id_sql('NEW', tracked.key_columns), reading,
-        tracked.entity_type, writing);
+        tracked.entity_type, tracked.pinned, tracked.layout, holdfast.captured(tracked), tracked.excluded, encoded,
+        holdfast.id_sql('OLD', tracked.key_columns), holdfast.id_sql('NEW', tracked.key_columns),
+        updated, inserted, deleted, reading, is_usual, usually, otherwise);
 END
 $$;
 
@@ -217,5 +273,6 @@ $$;
 SELECT holdfast.fix_encoding('holdfast.capture_related');
 
 REVOKE ALL ON FUNCTION
-    holdfast.capture_unknown, holdfast.capture_dead_letter, holdfast.capture_truncate, holdfast.capture_related
+    holdfast.capture_unknown, holdfast.capture_for_search, holdfast.capture_for_chronicle, holdfast.capture_truncate,
+    holdfast.capture_related
 FROM PUBLIC;

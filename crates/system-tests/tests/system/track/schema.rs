@@ -61,6 +61,35 @@ async fn no_change_to_a_column_is_refused_or_breaks_a_write_or_exports_a_secret(
 }
 
 #[tokio::test]
+async fn a_column_that_becomes_a_time_is_spelled_the_same_by_every_session() {
+    let site = Site::new().await;
+    // Postgres has a type of this name too.
+    site.db.execute("CREATE TABLE line (id text PRIMARY KEY, seen text)").await;
+    track(&site, &["line", "--search", "--chronicle"]).await;
+    let (mut planned, mut earlier, mut later) =
+        (site.db.connect().await, site.db.connect().await, site.db.connect().await);
+    for session in [&mut planned, &mut earlier, &mut later] {
+        session.execute("SET TimeZone = 'Asia/Kathmandu'; SET DateStyle = 'German, DMY'").await.unwrap();
+    }
+    planned.execute("BEGIN; INSERT INTO line VALUES ('a'); ROLLBACK").await.unwrap();
+    earlier.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT").await.unwrap();
+    let retype = "ALTER TABLE line ALTER id TYPE timestamptz USING NULL, ALTER seen TYPE timestamptz USING NULL";
+    site.db.execute(retype).await;
+
+    let insert = |day| AssertSqlSafe(format!("INSERT INTO line VALUES ('2026-01-0{day}Z', '2026-01-0{day}Z'); COMMIT"));
+    planned.execute(insert(1)).await.unwrap();
+    earlier.execute(insert(2)).await.unwrap();
+    later.execute(insert(3)).await.unwrap();
+    track(&site, &["line"]).await;
+    later.execute(insert(4)).await.unwrap();
+
+    let ids = "SELECT entity_id FROM holdfast.search_outbox_events WHERE event_type = 'entity' ORDER BY id";
+    assert_eq!(site.db.column::<String>(ids).await, [1, 2, 3, 4].map(|day| format!("2026-01-0{day} 00:00:00+00")));
+    let seen = "SELECT payload #>> '{after,seen}' FROM holdfast.chronicle_outbox_events ORDER BY id";
+    assert_eq!(site.db.column::<String>(seen).await, [1, 2, 3, 4].map(|day| format!("2026-01-0{day}T00:00:00+00:00")));
+}
+
+#[tokio::test]
 async fn tracking_again_repairs_drift_and_exports_nothing_new() {
     let site = Site::new().await;
     let schema = "CREATE TABLE logs (id int PRIMARY KEY, line text) PARTITION BY RANGE (id);
