@@ -154,12 +154,20 @@ EXCEPTION WHEN data_exception OR integrity_constraint_violation THEN
 END
 $$;
 
+-- Whether one of these columns has the type json, or a type of the application's that could contain it. to_json is
+-- faster than to_jsonb, but passes on such a value's line breaks and repeated keys.
+CREATE FUNCTION holdfast.may_hold_json(relation regclass, names text[]) RETURNS boolean LANGUAGE sql STABLE
+RETURN EXISTS (
+    SELECT FROM holdfast.columns_of(relation)
+    WHERE name = ANY (names) AND (type IN ('json'::regtype, 'json[]'::regtype) OR type >= 16384));
+
 -- The current documents of those of `ids` that exist, as JSON text on one line.
 CREATE FUNCTION holdfast.read_documents(of_type text, ids text[])
 RETURNS TABLE (entity_id text, document text) LANGUAGE plpgsql AS $$
 DECLARE
     tracked holdfast.tracked_tables;
     key     text[];
+    names   text[];
 BEGIN
     SELECT * INTO tracked FROM holdfast.tracked_tables WHERE entity_type = of_type AND search;
     -- In both queries LIMIT keeps it a lookup per id, whatever the statistics say.
@@ -173,12 +181,14 @@ BEGIN
 
     key := holdfast.current_key(tracked);
     PERFORM holdfast.check_inputs(tracked);
+    names := coalesce(tracked.query_columns, holdfast.exported(tracked));
     -- Equal keys can differ as text, as 1.0 and 1.00 do. Only the row's own spelling names it.
     RETURN QUERY EXECUTE format(
-        'SELECT wanted.id, to_jsonb(found.*)::text FROM unnest($1) AS wanted (id), LATERAL (
+        'SELECT wanted.id, %s(found.*)::text FROM unnest($1) AS wanted (id), LATERAL (
              SELECT %s FROM %s AS source WHERE (%s) = (%s) AND %s = wanted.id COLLATE "C" LIMIT 1
          ) AS found',
-        holdfast.list_sql('source', coalesce(tracked.query_columns, holdfast.exported(tracked))),
+        CASE WHEN tracked.query IS NOT NULL OR holdfast.may_hold_json(tracked.relation, names) THEN 'to_jsonb' ELSE 'to_json' END,
+        holdfast.list_sql('source', names),
         coalesce('(' || tracked.query || ')', tracked.relation::text),
         holdfast.list_sql('source', CASE WHEN tracked.query IS NULL THEN key ELSE tracked.key_columns END),
         holdfast.key_sql('wanted.id', tracked.relation, key),

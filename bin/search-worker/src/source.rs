@@ -83,7 +83,7 @@ impl<'a> Reader<'a> {
     async fn fetch(&self, ids: &[&str]) -> Result<Vec<(String, i32, Option<String>)>, Failure> {
         let sql = "SELECT entity_id, bytes, CASE WHEN bytes <= $3 AND sum(least(bytes, $3)) OVER before - bytes < $4
                        THEN document END
-                   FROM holdfast.read_documents($1, $2), octet_length(document) AS bytes
+                   FROM (SELECT *, octet_length(document) AS bytes FROM holdfast.read_documents($1, $2)) AS found
                    WINDOW before AS (ROWS UNBOUNDED PRECEDING)";
         let read = sqlx::query_as(sql).bind(self.entity_type).bind(storable(ids));
         read.bind(MAX_DOCUMENT_BYTES).bind(READ_BYTES).fetch_all(self.db).await.map_err(unreadable)

@@ -46,7 +46,7 @@ impl Default for OutboxSettings {
             lease_seconds: Seconds::new(30),
             max_processing_seconds: Seconds::new(300),
             reclaim_interval_seconds: Seconds::new(5),
-            batch_size: 1000,
+            batch_size: 2000,
             concurrency: 4,
             retention: BTreeMap::new(),
         }

@@ -115,6 +115,52 @@ async fn the_chronicle_has_what_changed_who_changed_it_and_for_whom() {
 }
 
 #[tokio::test]
+async fn a_moved_key_is_an_event_under_both_ids_and_a_null_one_loses_nothing() {
+    let site = Site::new().await;
+    site.db.execute("CREATE TABLE tags (name text NOT NULL UNIQUE, uses int); INSERT INTO tags VALUES ('a', 1)").await;
+    track(&site, &["tags", "--search", "--chronicle"]).await;
+    let writes = "DELETE FROM holdfast.search_outbox_events; UPDATE tags SET name = 'b'; UPDATE tags SET uses = uses;
+                  ALTER TABLE tags ALTER name DROP NOT NULL; UPDATE tags SET name = NULL; DELETE FROM tags";
+    site.db.execute(writes).await;
+
+    let search = "SELECT event_type || ' ' || entity_id FROM holdfast.search_outbox_events ORDER BY id";
+    assert_eq!(
+        site.db.column::<String>(search).await,
+        ["entity b", "entity a", "entity b", "entity ", "entity b", "type *"]
+    );
+    let chronicle = "SELECT concat_ws(' ', event_type, entity_id, payload -> 'before', status, error)
+                     FROM holdfast.chronicle_outbox_events ORDER BY id";
+    assert_eq!(
+        site.db.column::<String>(chronicle).await,
+        [
+            r#"tags.updated b {"name": "a"} pending"#,
+            r#"tags.updated a {"name": "a"} pending"#,
+            r#"tags.updated * {"name": "b"} failed the key is null"#,
+            r#"tags.updated b {"name": "b"} pending"#,
+            r#"tags.deleted * {"name": null, "uses": 1} failed the key is null"#,
+        ]
+    );
+}
+
+#[tokio::test]
+async fn json_with_line_breaks_and_repeated_keys_is_indexed_however_it_is_wrapped() {
+    let site = Site::new().await;
+    site.db.execute("CREATE DOMAIN settings AS json; CREATE TYPE pair AS (raw json)").await;
+    let json = r#"E'{"a": 1,\n"a": 2}'::json"#;
+    let tables = [("bare", "@"), ("listed", "ARRAY[@]"), ("named", "@::settings"), ("nested", "ROW(@)::pair")];
+    for (table, value) in tables {
+        let value = value.replace('@', json);
+        site.db.execute(&format!("CREATE TABLE {table} AS SELECT 1 AS id, {value} AS value")).await;
+        site.db.execute(&format!("ALTER TABLE {table} ADD PRIMARY KEY (id)")).await;
+        track(&site, &[table, "--search"]).await;
+    }
+    let _worker = site.start("search-worker").await;
+    for (table, _) in tables {
+        await_rows(&site, table, table, "id").await;
+    }
+}
+
+#[tokio::test]
 async fn an_oversized_key_or_row_is_a_dead_letter_and_never_a_failed_write() {
     let site = Site::new().await;
     site.db.execute("CREATE TABLE notes (id text PRIMARY KEY, body text, raw json)").await;
