@@ -4,36 +4,65 @@ use std::time::Duration;
 
 use anyhow::Context;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use testkit::{Anvil, Database, OpenSearch, Process};
+use testkit::{Anvil, Database, OpenSearch};
 
-use crate::rig::{self, Rig, memory, settle};
+use crate::rig::{self, Rig, cpu_seconds, memory, settle};
 use crate::scheduler;
 
 const SOCKETS: i64 = 10_000;
 const IDLE_FOR: Duration = Duration::from_secs(10);
 
+/// The least that feeds two queues: no check of the table's columns, no difference of the rows, no actor or tenant.
+const PLAIN_TRIGGER: &str = "
+    CREATE TABLE keys (id bigserial PRIMARY KEY, key text);
+    CREATE TABLE changes (id bigserial PRIMARY KEY, key text, change jsonb);
+    CREATE FUNCTION capture() RETURNS trigger LANGUAGE plpgsql AS $$
+    BEGIN
+        INSERT INTO keys (key) VALUES (NEW.aid);
+        INSERT INTO changes (key, change) VALUES (NEW.aid, jsonb_build_object('before', OLD, 'after', NEW));
+        RETURN NEW;
+    END $$;
+    CREATE TRIGGER capture AFTER UPDATE ON pgbench_accounts FOR EACH ROW EXECUTE FUNCTION capture()";
+
+const ONE_UPDATE: &str =
+    "\\set aid random(1, 1000000)\nUPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid = :aid;\n";
+
+/// A shared machine's speed drifts within seconds, so a run is this many short turns of each database.
+const TURNS: u8 = 8;
+
 /// Default pgbench, and one UPDATE at a time, with `pgbench_accounts` tracked and no worker.
 pub async fn producers(rig: &Rig) -> anyhow::Result<()> {
-    let (plain, tracked) = (rig.database().await, rig.database().await);
-    for db in [&plain, &tracked] {
+    let names = ["untracked", "tracked", "a plain trigger"];
+    let databases @ [_, tracked, plain] = &[rig.database().await, rig.database().await, rig.database().await];
+    for db in databases {
         db.tool("pgbench").args(["--initialize", "--scale=10", "--quiet"]).run().await.success();
     }
-    rig.on(&tracked, "holdfast").args(["track", "pgbench_accounts", "--search", "--chronicle"]).run().await.success();
-    let update =
-        "\\set aid random(1, 1000000)\nUPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid = :aid;\n";
+    rig.on(tracked, "holdfast").args(["track", "pgbench_accounts", "--search", "--chronicle"]).run().await.success();
+    plain.execute(PLAIN_TRIGGER).await;
     for _ in 0..rig.runs {
-        let mut rates = Vec::new();
-        for (name, db) in [("untracked", &plain), ("tracked", &tracked)] {
+        for db in databases {
             settle(db).await?;
-            let rate = pgbench(db, &["--client=8", "--jobs=2", "--time=10"], "").await?;
-            rig.figures.add(&format!("pgbench: {name}, per s"), rate);
-            rig.figures
-                .add(&format!("one UPDATE: {name}, ms"), 1000. / pgbench(db, &["--time=2", "--file=-"], update).await?);
-            rates.push(rate);
         }
-        rig.figures.add("pgbench: tracked as a share of untracked", rates[1] / rates[0]);
+        let rates = in_turns(databases, &["--client=8", "--jobs=2", "--time=3"], "").await?;
+        let singles = in_turns(databases, &["--transactions=1000", "--file=-"], ONE_UPDATE).await?;
+        for ((name, rate), single) in names.into_iter().zip(rates).zip(singles) {
+            rig.figures.add(&format!("pgbench: {name}, per s"), rate);
+            rig.figures.add(&format!("pgbench: {name}, % of untracked"), 100. * rate / rates[0]);
+            rig.figures.add(&format!("one UPDATE: {name}, ms"), 1000. / single);
+        }
     }
     Ok(())
+}
+
+/// Each database's mean rate.
+async fn in_turns(databases: &[Database; 3], args: &[&str], script: &str) -> anyhow::Result<[f64; 3]> {
+    let mut rates = [0.; 3];
+    for _ in 0..TURNS {
+        for (db, rate) in databases.iter().zip(&mut rates) {
+            *rate += pgbench(db, args, script).await? / f64::from(TURNS);
+        }
+    }
+    Ok(rates)
 }
 
 async fn pgbench(db: &Database, args: &[&str], script: &str) -> anyhow::Result<f64> {
@@ -71,13 +100,4 @@ pub async fn idle(rig: &Rig) -> anyhow::Result<()> {
             .add("idle: each of 10,000 sockets, KB", (memory(scheduler, "VmRSS")? - before) * 1000. / SOCKETS as f64);
     }
     Ok(())
-}
-
-fn cpu_seconds(process: &Process) -> anyhow::Result<f64> {
-    let mut nanoseconds = 0.;
-    for thread in std::fs::read_dir(format!("/proc/{}/task", process.pid()))? {
-        let counters = std::fs::read_to_string(thread?.path().join("schedstat"))?;
-        nanoseconds += counters.split(' ').next().context("an empty schedstat")?.parse::<f64>()?;
-    }
-    Ok(nanoseconds / 1e9)
 }

@@ -95,3 +95,13 @@ pub fn memory(process: &Process, field: &str) -> anyhow::Result<f64> {
     let line = status.lines().find(|line| line.starts_with(field)).context("the process has ended")?;
     Ok(line.split_whitespace().nth(1).context("no size")?.parse::<f64>()? * 1024. / 1e6)
 }
+
+/// The CPU time of the process's threads.
+pub fn cpu_seconds(process: &Process) -> anyhow::Result<f64> {
+    let mut nanoseconds = 0.;
+    for thread in std::fs::read_dir(format!("/proc/{}/task", process.pid()))? {
+        let counters = std::fs::read_to_string(thread?.path().join("schedstat"))?;
+        nanoseconds += counters.split(' ').next().context("an empty schedstat")?.parse::<f64>()?;
+    }
+    Ok(nanoseconds / 1e9)
+}

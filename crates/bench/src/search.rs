@@ -2,14 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use sqlx::Executor;
 use tempfile::TempDir;
-use testkit::{Database, OpenSearch, Program, http_client};
+use testkit::{Database, OpenSearch, Process, Program, http_client};
 
-use crate::rig::{self, Rig, memory, settle, until};
+use crate::rig::{self, Rig, cpu_seconds, memory, settle, until};
 
 const ROWS: i64 = 100_000;
 
@@ -31,9 +31,13 @@ pub async fn throughput(rig: &Rig) -> anyhow::Result<()> {
         let [load, change] = bulks(&bodies).await?;
         rig.figures.rate("search, first load: ready-made bulks", ROWS, load);
         rig.figures.rate("search, changes: ready-made bulks", ROWS, change);
-        let ([load, change, refill, rebuild], megabytes) = holdfast(rig, &bodies).await?;
+        let Run { load, change, refill, rebuild, megabytes, cpu } = holdfast(rig, &bodies).await?;
         rig.figures.rate("search, first load: Holdfast", ROWS, load);
         rig.figures.rate("search, changes: Holdfast", ROWS, change);
+        for (name, seconds) in ["OpenSearch", "the worker", "Postgres and the rest"].into_iter().zip(cpu) {
+            rig.figures
+                .add(&format!("search, changes: {name}, % of the CPU"), 100. * seconds / cpu.iter().sum::<f64>());
+        }
         rig.figures.add("search: Holdfast's peak memory, MB", megabytes);
         rig.figures.rate("search, rebuild: filling the new index", ROWS, refill);
         rig.figures.rate("search, rebuild: with its comparison and swap", ROWS, rebuild);
@@ -101,8 +105,31 @@ async fn bulks(bodies: &[String]) -> anyhow::Result<[Duration; 2]> {
     Ok(times)
 }
 
-/// The times of the first load, the change, a rebuild's fill and the whole rebuild, and the worker's peak memory.
-async fn holdfast(rig: &Rig, bodies: &[String]) -> anyhow::Result<([Duration; 4], f64)> {
+struct Run {
+    load: Duration,
+    change: Duration,
+    /// Until the new index is full.
+    refill: Duration,
+    rebuild: Duration,
+    /// The worker's peak.
+    megabytes: f64,
+    /// What the change cost, as from [`cpu_so_far`].
+    cpu: [f64; 3],
+}
+
+/// The CPU seconds of the search server, of the worker, and of all else on the machine.
+async fn cpu_so_far(search: &OpenSearch, worker: &Process) -> anyhow::Result<[f64; 3]> {
+    let nodes = search.get("_nodes/stats/process").await;
+    let node = nodes["nodes"].as_object().and_then(|nodes| nodes.values().next()).context("no node")?;
+    let server = node["process"]["cpu"]["total_in_millis"].as_f64().context("no CPU time")? / 1000.;
+    // In hundredths of a second: user, nice and system time, idle and waiting, and two kinds of interrupt.
+    let counters = std::fs::read_to_string("/proc/stat")?;
+    let ticks: Vec<f64> = counters.split_whitespace().skip(1).take(7).map(str::parse).collect::<Result<_, _>>()?;
+    let (machine, worker) = ((ticks.iter().sum::<f64>() - ticks[3] - ticks[4]) / 100., cpu_seconds(worker)?);
+    Ok([server, worker, machine - server - worker])
+}
+
+async fn holdfast(rig: &Rig, bodies: &[String]) -> anyhow::Result<Run> {
     let (db, search, folder) = (rig.database().await, OpenSearch::connect().await, TempDir::new()?);
     let (alias, file) = (format!("{}-docs", search.prefix()), folder.path().join("mapping.json"));
     fill(&db, bodies).await?;
@@ -113,7 +140,13 @@ async fn holdfast(rig: &Rig, bodies: &[String]) -> anyhow::Result<([Duration; 4]
     worker.ready().await;
     rig.on(&db, "holdfast").args(["track", "docs", "--search", "--mapping"]).arg(&file).run().await.success();
     let load = indexed(&search, &alias, 0, Instant::now()).await?;
-    let change = indexed(&search, &alias, 1, change(&db).await).await?;
+    // A load ends by looking for documents that have no row, which must not run into the change.
+    let is_idle = "SELECT NOT EXISTS (SELECT FROM holdfast.search_outbox_live)";
+    until(async || db.scalar(is_idle).await).await?;
+    let (committed, before) = (change(&db).await, cpu_so_far(&search, &worker).await?);
+    let change = indexed(&search, &alias, 1, committed).await?;
+    let after = cpu_so_far(&search, &worker).await?;
+    let cpu = [0, 1, 2].map(|who| after[who] - before[who]);
     let megabytes = memory(&worker, "VmHWM")?;
 
     let (began, rebuild) = (Instant::now(), program.args(["rebuild", "docs"]).spawn());
@@ -124,7 +157,7 @@ async fn holdfast(rig: &Rig, bodies: &[String]) -> anyhow::Result<([Duration; 4]
     until(async || written().await >= old.map(|old| old + ROWS)).await?;
     let refill = began.elapsed();
     ensure!(rebuild.wait().await.success(), "{}", rebuild.logs());
-    Ok(([load, change, refill, began.elapsed()], megabytes))
+    Ok(Run { load, change, refill, rebuild: began.elapsed(), megabytes, cpu })
 }
 
 async fn pgsync(rig: &Rig, bodies: &[String], name: &str, settings: &[(&str, &str)]) -> anyhow::Result<()> {
