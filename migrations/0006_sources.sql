@@ -161,11 +161,22 @@ RETURN EXISTS (
     SELECT FROM holdfast.columns_of(relation)
     WHERE name = ANY (names) AND (type IN ('json'::regtype, 'json[]'::regtype) OR type >= 16384));
 
+-- Waits for any ALTER of the tables that `source` reads and holds off the next, so that a read meets the columns that
+-- were checked for it.
+CREATE FUNCTION holdfast.hold_columns(tracked holdfast.tracked_tables, source text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (SELECT FROM pg_class WHERE oid = tracked.relation) THEN
+        EXECUTE format('SELECT FROM %s AS source WHERE false', source);
+    END IF;
+END
+$$;
+
 -- The current documents of those of `ids` that exist, as JSON text on one line.
 CREATE FUNCTION holdfast.read_documents(of_type text, ids text[])
 RETURNS TABLE (entity_id text, document text) LANGUAGE plpgsql AS $$
 DECLARE
     tracked holdfast.tracked_tables;
+    source  text;
     key     text[];
     names   text[];
 BEGIN
@@ -179,6 +190,8 @@ BEGIN
         RETURN;
     END IF;
 
+    source := coalesce('(' || tracked.query || ')', tracked.relation::text);
+    PERFORM holdfast.hold_columns(tracked, source);
     key := holdfast.current_key(tracked);
     PERFORM holdfast.check_inputs(tracked);
     names := coalesce(tracked.query_columns, holdfast.exported(tracked));
@@ -188,8 +201,7 @@ BEGIN
              SELECT %s FROM %s AS source WHERE (%s) = (%s) AND %s = wanted.id COLLATE "C" LIMIT 1
          ) AS found',
         CASE WHEN tracked.query IS NOT NULL OR holdfast.may_hold_json(tracked.relation, names) THEN 'to_jsonb' ELSE 'to_json' END,
-        holdfast.list_sql('source', names),
-        coalesce('(' || tracked.query || ')', tracked.relation::text),
+        holdfast.list_sql('source', names), source,
         holdfast.list_sql('source', CASE WHEN tracked.query IS NULL THEN key ELSE tracked.key_columns END),
         holdfast.key_sql('wanted.id', tracked.relation, key),
         holdfast.id_sql('source', CASE WHEN tracked.query IS NULL THEN key ELSE tracked.key_columns END))
@@ -209,7 +221,10 @@ BEGIN
         RETURN ARRAY(
             SELECT (SELECT tenant FROM holdfast.documents WHERE entity_type = of_type AND entity_id = id)
             FROM unnest(ids) WITH ORDINALITY AS wanted (id, place) ORDER BY place);
-    ELSIF (tracked.tenant_column = ANY (holdfast.exported(tracked))) IS NOT TRUE THEN
+    ELSIF tracked.tenant_column IS NOT NULL THEN
+        PERFORM holdfast.hold_columns(tracked, tracked.relation::text);
+    END IF;
+    IF (tracked.tenant_column = ANY (holdfast.exported(tracked))) IS NOT TRUE THEN
         RETURN array_fill(NULL::text, ARRAY[cardinality(ids)]);
     END IF;
 

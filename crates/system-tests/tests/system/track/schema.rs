@@ -152,3 +152,30 @@ async fn a_table_that_cannot_be_tracked_is_refused_with_the_reason() {
     assert_eq!(site.count("holdfast.tracked_tables").await, 1);
     assert_has(&site.refusal("SELECT holdfast.put_document('books', '1', '{}')").await, "comes from a tracked table");
 }
+
+#[tokio::test]
+async fn a_read_that_waited_for_an_alter_goes_by_the_new_columns() {
+    let swap = "ALTER TABLE books RENAME title TO was_title; ALTER TABLE books RENAME secret TO title";
+    let document = "SELECT document FROM holdfast.read_documents('books', '{1}')";
+    let tenant = "SELECT holdfast.tenants_of('books', '{1}')::text";
+    let cases = [
+        ("ALTER TABLE books ALTER title TYPE json USING title::json", document, r#"{"id": 1, "title": [2]}"#),
+        (swap, document, r#"{"id":1}"#),
+        (swap, tenant, "{NULL}"),
+    ];
+    for (alter, read, expected) in cases {
+        let site = Site::new().await;
+        let schema = r"CREATE TABLE books (id int PRIMARY KEY, title text, secret text);
+                       INSERT INTO books VALUES (1, E'[\n2]', 'canary');
+                       ALTER FUNCTION holdfast.read_documents RESET lock_timeout;
+                       ALTER FUNCTION holdfast.tenants_of RESET lock_timeout";
+        site.db.execute(schema).await;
+        track(&site, &["books", "--search", "--tenant-column", "title", "--exclude", "secret"]).await;
+        let mut altering = site.open_transaction(alter).await;
+        let commit = async {
+            site.await_some("pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'").await;
+            altering.execute("COMMIT").await.unwrap();
+        };
+        assert_eq!(tokio::join!(site.db.scalar::<String>(read), commit).0, expected, "{alter}");
+    }
+}
