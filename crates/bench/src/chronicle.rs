@@ -87,7 +87,7 @@ async fn plain_sql(rig: &Rig) -> anyhow::Result<()> {
     .await;
     settle(&db).await?;
     let claim = "UPDATE queue SET status = 'processing' WHERE id = ANY (ARRAY(
-                     SELECT id FROM queue WHERE status = 'pending' ORDER BY id LIMIT 1000 FOR UPDATE SKIP LOCKED)) RETURNING id";
+                     SELECT id FROM queue WHERE status = 'pending' ORDER BY id LIMIT 2000 FOR UPDATE SKIP LOCKED)) RETURNING id";
     let finish = "WITH done AS (UPDATE queue SET status = 'done' WHERE id = ANY ($1) RETURNING *)
                   INSERT INTO entries (id, entity_id, payload) SELECT id, entity_id, payload FROM done";
     let (mut connection, began, mut done) = (db.connect().await, Instant::now(), 0);

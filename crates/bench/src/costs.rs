@@ -12,7 +12,7 @@ use crate::scheduler;
 const SOCKETS: i64 = 10_000;
 const IDLE_FOR: Duration = Duration::from_secs(10);
 
-/// The least that feeds two queues: no check of the table's columns, no difference of the rows, no actor or tenant.
+/// What one would write by hand to feed two queues: whole rows, no check of the columns, no actor or tenant.
 const PLAIN_TRIGGER: &str = "
     CREATE TABLE keys (id bigserial PRIMARY KEY, key text);
     CREATE TABLE changes (id bigserial PRIMARY KEY, key text, change jsonb);
@@ -27,40 +27,49 @@ const PLAIN_TRIGGER: &str = "
 const ONE_UPDATE: &str =
     "\\set aid random(1, 1000000)\nUPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid = :aid;\n";
 
-/// A shared machine's speed drifts within seconds, so a run is this many short turns of each database.
-const TURNS: u8 = 8;
+/// A column whose text depends on the session makes the trigger fix its settings, which pgbench's own do not.
+const VARIANTS: [&str; 4] = ["untracked", "tracked", "tracked with a timestamp column", "a plain trigger"];
+
+/// A shared machine's speed drifts within seconds, so a run is this many short turns of each variant.
+const TURNS: usize = 8;
 
 /// Default pgbench, and one UPDATE at a time, with `pgbench_accounts` tracked and no worker.
 pub async fn producers(rig: &Rig) -> anyhow::Result<()> {
-    let names = ["untracked", "tracked", "a plain trigger"];
-    let databases @ [_, tracked, plain] = &[rig.database().await, rig.database().await, rig.database().await];
+    let databases @ [_, tracked, timed, plain] =
+        &[rig.database().await, rig.database().await, rig.database().await, rig.database().await];
     for db in databases {
         db.tool("pgbench").args(["--initialize", "--scale=10", "--quiet"]).run().await.success();
     }
-    rig.on(tracked, "holdfast").args(["track", "pgbench_accounts", "--search", "--chronicle"]).run().await.success();
+    timed.execute("ALTER TABLE pgbench_accounts ADD opened timestamptz DEFAULT now()").await;
+    for db in [tracked, timed] {
+        rig.on(db, "holdfast").args(["track", "pgbench_accounts", "--search", "--chronicle"]).run().await.success();
+    }
     plain.execute(PLAIN_TRIGGER).await;
     for _ in 0..rig.runs {
         for db in databases {
             settle(db).await?;
         }
         let rates = in_turns(databases, &["--client=8", "--jobs=2", "--time=3"], "").await?;
-        let singles = in_turns(databases, &["--transactions=1000", "--file=-"], ONE_UPDATE).await?;
-        for ((name, rate), single) in names.into_iter().zip(rates).zip(singles) {
-            rig.figures.add(&format!("pgbench: {name}, per s"), rate);
+        let singles = in_turns(databases, &["--time=1", "--file=-"], ONE_UPDATE).await?;
+        rig.figures.add("pgbench: untracked, per s", rates[0]);
+        for (name, rate) in VARIANTS.into_iter().zip(rates).skip(1) {
             rig.figures.add(&format!("pgbench: {name}, % of untracked"), 100. * rate / rates[0]);
-            rig.figures.add(&format!("one UPDATE: {name}, ms"), 1000. / single);
+        }
+        for (name, rate) in VARIANTS.into_iter().zip(singles) {
+            rig.figures.add(&format!("one UPDATE: {name}, ms"), 1000. / rate);
         }
     }
     Ok(())
 }
 
-/// Each database's mean rate.
-async fn in_turns(databases: &[Database; 3], args: &[&str], script: &str) -> anyhow::Result<[f64; 3]> {
-    let mut rates = [0.; 3];
+/// Each database's mean rate. Every other round goes backwards, so that none always inherits the same one's writes.
+async fn in_turns<const N: usize>(databases: &[Database; N], args: &[&str], script: &str) -> anyhow::Result<[f64; N]> {
+    let (mut rates, mut order): ([f64; N], [usize; N]) = ([0.; N], std::array::from_fn(|place| place));
     for _ in 0..TURNS {
-        for (db, rate) in databases.iter().zip(&mut rates) {
-            *rate += pgbench(db, args, script).await? / f64::from(TURNS);
+        for place in order {
+            rates[place] += pgbench(&databases[place], args, script).await? / TURNS as f64;
         }
+        order.reverse();
     }
     Ok(rates)
 }

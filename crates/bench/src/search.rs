@@ -96,7 +96,7 @@ async fn bulks(bodies: &[String]) -> anyhow::Result<[Duration; 2]> {
             )
         };
         let actions: Vec<_> = bodies.iter().enumerate().map(action).collect();
-        let requests: Vec<_> = actions.chunks(1000).map(<[String]>::concat).collect();
+        let requests: Vec<_> = actions.chunks(2000).map(<[String]>::concat).collect();
         let (began, url) = (Instant::now(), format!("{}/{index}/_bulk?filter_path=errors", search.url()));
         let send = |body| client.post(&url).header("content-type", "application/x-ndjson").body(body).send();
         stream::iter(requests).map(send).buffer_unordered(4).try_collect::<Vec<_>>().await?;
