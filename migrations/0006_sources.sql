@@ -161,12 +161,13 @@ RETURN EXISTS (
     SELECT FROM holdfast.columns_of(relation)
     WHERE name = ANY (names) AND (type IN ('json'::regtype, 'json[]'::regtype) OR type >= 16384));
 
--- Waits for any ALTER of the tables that `source` reads and holds off the next, so that a read meets the columns that
--- were checked for it.
-CREATE FUNCTION holdfast.hold_columns(tracked holdfast.tracked_tables, source text) RETURNS void LANGUAGE plpgsql AS $$
+-- Waits for any ALTER of the table, or of those that `source` reads, and holds off the next, so that a read meets the
+-- columns that were checked for it.
+CREATE FUNCTION holdfast.hold_columns(tracked holdfast.tracked_tables, source text DEFAULT NULL)
+RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF EXISTS (SELECT FROM pg_class WHERE oid = tracked.relation) THEN
-        EXECUTE format('SELECT FROM %s AS source WHERE false', source);
+        EXECUTE format('SELECT FROM %s AS source WHERE false', coalesce(source, tracked.relation::text));
     END IF;
 END
 $$;
@@ -222,7 +223,7 @@ BEGIN
             SELECT (SELECT tenant FROM holdfast.documents WHERE entity_type = of_type AND entity_id = id)
             FROM unnest(ids) WITH ORDINALITY AS wanted (id, place) ORDER BY place);
     ELSIF tracked.tenant_column IS NOT NULL THEN
-        PERFORM holdfast.hold_columns(tracked, tracked.relation::text);
+        PERFORM holdfast.hold_columns(tracked);
     END IF;
     IF (tracked.tenant_column = ANY (holdfast.exported(tracked))) IS NOT TRUE THEN
         RETURN array_fill(NULL::text, ARRAY[cardinality(ids)]);
@@ -256,6 +257,7 @@ BEGIN
         RETURN;
     END IF;
 
+    PERFORM holdfast.hold_columns(tracked);
     key := holdfast.current_key(tracked);
     RETURN QUERY EXECUTE format(
         'SELECT %1$s FROM %2$s AS source WHERE $1 IS NULL OR (%3$s) > (%4$s) ORDER BY %3$s LIMIT $2',
@@ -281,6 +283,7 @@ BEGIN
         RETURN;
     END IF;
 
+    PERFORM holdfast.hold_columns(tracked);
     keys := holdfast.possible_ids(keys, link.parent, ARRAY[link.parent_column]);
     joining := format(
         'SELECT %s FROM unnest($1) AS key', holdfast.key_sql('key', link.parent, ARRAY[link.parent_column]));

@@ -155,27 +155,35 @@ async fn a_table_that_cannot_be_tracked_is_refused_with_the_reason() {
 
 #[tokio::test]
 async fn a_read_that_waited_for_an_alter_goes_by_the_new_columns() {
-    let swap = "ALTER TABLE books RENAME title TO was_title; ALTER TABLE books RENAME secret TO title";
-    let document = "SELECT document FROM holdfast.read_documents('books', '{1}')";
-    let tenant = "SELECT holdfast.tenants_of('books', '{1}')::text";
+    let site = Site::new().await;
+    for reader in ["read_documents", "tenants_of", "scan_entities", "related_entities"] {
+        site.db.execute(&format!("ALTER FUNCTION holdfast.{reader} RESET lock_timeout")).await;
+    }
+    let swap = |name| format!("ALTER TABLE @ RENAME {name} TO moved; ALTER TABLE @ RENAME secret TO {name}");
+    let retype = "ALTER TABLE @ ALTER title TYPE json USING title::json".to_owned();
     let cases = [
-        ("ALTER TABLE books ALTER title TYPE json USING title::json", document, r#"{"id": 1, "title": [2]}"#),
-        (swap, document, r#"{"id":1}"#),
-        (swap, tenant, "{NULL}"),
+        (retype, "(holdfast.read_documents('@', '{a}')).document", r#"{"id": "a", "title": [2]}"#),
+        (swap("title"), "(holdfast.read_documents('@', '{a}')).document", r#"{"id":"a"}"#),
+        (swap("title"), "holdfast.tenants_of('@', '{a}')::text", "{NULL}"),
+        (swap("id"), "holdfast.scan_entities('@', NULL, 1)", "a"),
+        (swap("id"), r"holdfast.related_entities('@', 1, ARRAY[E'[\n2]'], 1)", "a"),
     ];
-    for (alter, read, expected) in cases {
-        let site = Site::new().await;
-        let schema = r"CREATE TABLE books (id int PRIMARY KEY, title text, secret text);
-                       INSERT INTO books VALUES (1, E'[\n2]', 'canary');
-                       ALTER FUNCTION holdfast.read_documents RESET lock_timeout;
-                       ALTER FUNCTION holdfast.tenants_of RESET lock_timeout";
-        site.db.execute(schema).await;
-        track(&site, &["books", "--search", "--tenant-column", "title", "--exclude", "secret"]).await;
-        let mut altering = site.open_transaction(alter).await;
+    site.db.execute("CREATE TABLE titles (title text PRIMARY KEY)").await;
+    for (number, (alter, read, expected)) in cases.into_iter().enumerate() {
+        let table = format!("books{number}");
+        let named = |text: &str| text.replace('@', &table);
+        let schema = r"CREATE TABLE @ (id text PRIMARY KEY, title text, secret text);
+                       INSERT INTO @ VALUES ('a', E'[\n2]', 'canary')";
+        site.db.execute(&named(schema)).await;
+        let related = named("titles.title = @.title");
+        let flags = ["--search", "--tenant-column", "title", "--exclude", "secret", "--related", &related];
+        track(&site, &[&[table.as_str()][..], &flags].concat()).await;
+        let mut altering = site.open_transaction(&named(&alter)).await;
         let commit = async {
             site.await_some("pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'").await;
             altering.execute("COMMIT").await.unwrap();
         };
-        assert_eq!(tokio::join!(site.db.scalar::<String>(read), commit).0, expected, "{alter}");
+        let read = named(&format!("SELECT {read}"));
+        assert_eq!(tokio::join!(site.db.scalar::<String>(&read), commit).0, expected, "{read}");
     }
 }
