@@ -55,16 +55,16 @@ start_anvil() {
   ANVIL_URL=http://127.0.0.1:$PORT
 }
 
-# launch_opensearch [JVM_OPTION...]: returns at once, so that other work can overlap the slow start.
+# launch_opensearch [-JVM_OPTION | SETTING]...: returns at once, so that other work can overlap the slow start.
 launch_opensearch() {
-  local home=$RUN/opensearch http transport
+  local home=$RUN/opensearch http transport option
   http=$(random_port)
   transport=$(random_port)
   server_folder opensearch
   mkdir "$home/config" "$home/tmp" "$home/logs"
   # The installation's own options, less the choice of collector and those that write into the installation.
   grep -Ev 'GC|G1|HeapDump|ErrorFile|gc\.log' "$OPENSEARCH_JVM_OPTIONS" >"$home/config/jvm.options"
-  printf '\n%s' -Xms1g -Xmx1g "$@" >>"$home/config/jvm.options"
+  printf '\n%s' -Xms1g -Xmx1g >>"$home/config/jvm.options"
   cat >"$home/config/opensearch.yml" <<YAML
 discovery.type: single-node
 network.host: 127.0.0.1
@@ -75,6 +75,12 @@ path.data: $home/data
 path.logs: $home/logs
 cluster.routing.allocation.disk.threshold_enabled: false
 YAML
+  for option in "$@"; do
+    case $option in
+      -*) printf '\n%s' "$option" >>"$home/config/jvm.options" ;;
+      *) echo "$option" >>"$home/config/opensearch.yml" ;;
+    esac
+  done
   cat >"$home/config/log4j2.properties" <<'PROPERTIES'
 appender.console.type = Console
 appender.console.name = console
@@ -89,7 +95,10 @@ PROPERTIES
 }
 
 # In a short run, the optimising compiler costs more time than it saves.
-launch_test_opensearch() { launch_opensearch -XX:TieredStopAtLevel=1 -XX:+UseSerialGC; }
+# The serial collector lets garbage fill the heap, which a breaker that reads real memory answers with 429.
+launch_test_opensearch() {
+  launch_opensearch -XX:TieredStopAtLevel=1 -XX:+UseSerialGC 'indices.breaker.total.use_real_memory: false'
+}
 
 # Sets OPENSEARCH_URL once the launched server takes requests.
 await_opensearch() {
