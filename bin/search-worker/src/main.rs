@@ -59,7 +59,8 @@ fn main() -> ExitCode {
         let worker = WorkerSettings::read(&mut config)?;
         let search: SearchSettings = config.section()?;
         search.check_against(&worker.outbox)?;
-        let server = Server::new(&config.section::<ServerSettings>()?)?;
+        let server: ServerSettings = config.section()?;
+        let server = if cli.command.is_some() { Server::patient(&server)? } else { Server::new(&server)? };
         let (listen, lease) = (search.listen, worker.outbox.lease());
 
         let Some(command) = cli.command else {

@@ -6,6 +6,7 @@ mod classify;
 mod settings;
 
 use std::error::Error;
+use std::time::{Duration, Instant};
 
 use elasticsearch::Elasticsearch;
 use elasticsearch::http::Method;
@@ -13,6 +14,7 @@ use elasticsearch::http::headers::HeaderMap;
 use elasticsearch::http::request::JsonBody;
 use elasticsearch::http::response::Response;
 use outbox_core::{Failure, Reason};
+use runtime::Backoff;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -26,6 +28,8 @@ pub struct Server {
     /// How long the server may wait for a shard. It must name a missing one before we give up, or that would pass for
     /// an event that hangs its request.
     shard_wait: String,
+    /// For how long a request other than a bulk is sent again while the server answers 429.
+    patience: Duration,
 }
 
 /// A whole answer, of any status.
@@ -37,7 +41,12 @@ struct Reply {
 impl Server {
     pub fn new(settings: &ServerSettings) -> anyhow::Result<Self> {
         let shard_wait = format!("{}ms", settings.timeout.as_millis() / 4);
-        Ok(Self { client: Elasticsearch::new(settings.transport()?), shard_wait })
+        Ok(Self { client: Elasticsearch::new(settings.transport()?), shard_wait, patience: Duration::ZERO })
+    }
+
+    /// For a command, which one 429 would otherwise end. A worker reports it at once and retries by itself.
+    pub fn patient(settings: &ServerSettings) -> anyhow::Result<Self> {
+        Ok(Self { patience: *settings.timeout, ..Self::new(settings)? })
     }
 
     async fn send(
@@ -46,6 +55,24 @@ impl Server {
         path: &str,
         query: &[(&str, &str)],
         body: Option<Value>,
+    ) -> Result<Reply, Failure> {
+        let (began, mut refusals) = (Instant::now(), 0);
+        loop {
+            let reply = self.send_once(method, path, query, body.as_ref()).await?;
+            if reply.status != 429 || began.elapsed() >= self.patience {
+                return Ok(reply);
+            }
+            refusals += 1;
+            tokio::time::sleep(Backoff::RECONNECT.delay(refusals)).await;
+        }
+    }
+
+    async fn send_once(
+        &self,
+        method: Method,
+        path: &str,
+        query: &[(&str, &str)],
+        body: Option<&Value>,
     ) -> Result<Reply, Failure> {
         let sent = self.client.send(method, path, HeaderMap::new(), Some(&query), body.map(JsonBody::new), None);
         // No document is in these requests, so none can have made one hang. An index without its shards does.

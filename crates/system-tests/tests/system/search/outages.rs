@@ -1,12 +1,12 @@
 //! An outage is not a dead letter.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use serde_json::json;
 use testkit::{Daemon, HttpProxy, Reply, TcpProxy};
 
-use crate::site::{Site, await_cause, await_metric};
+use crate::site::{Site, assert_has, await_cause, await_metric};
 
 /// Waits until 10 events have been retried more often than their attempts would allow, with the cause on show.
 async fn outlast_the_retries(site: &Site, worker: &Daemon, reason: &str, cause: &str) {
@@ -118,6 +118,35 @@ async fn items_that_get_429_are_resent_without_their_neighbours() {
     site.await_stored("book").await;
     assert_eq!(*sizes.lock().unwrap(), [100, 3]);
     assert_eq!(worker.metric("outbox_failed_total", &[("reason", "es_429")]).await, 3.);
+}
+
+#[tokio::test]
+async fn rebuild_and_verify_wait_for_a_busy_server_but_not_for_ever() {
+    let site = Site::new().await;
+    let _worker = site.start("search-worker").await;
+    site.put_books(1, 10).await;
+    site.await_stored("book").await;
+    let old = site.index("book").await;
+    let too_busy = || Reply::text(429, "Too Many Requests");
+    let requests = AtomicUsize::new(0);
+    let busy = HttpProxy::start(site.search.url(), move |request| {
+        let refuses = requests.fetch_add(1, Ordering::SeqCst).is_multiple_of(2);
+        async move { if refuses { too_busy() } else { request.forward().await } }
+    })
+    .await;
+    for command in ["rebuild", "verify"] {
+        site.program("search-worker")
+            .env("ELASTICSEARCH_URL", busy.url())
+            .args([command, "book"])
+            .run()
+            .await
+            .success();
+    }
+    assert_ne!(site.index("book").await, old);
+
+    let swamped = HttpProxy::serve(move |_| async move { too_busy() }).await;
+    let settings = [("ELASTICSEARCH_URL", swamped.url()), ("HOLDFAST_ELASTICSEARCH__TIMEOUT", "2")];
+    assert_has(&site.program("search-worker").envs(settings).args(["verify"]).run().await.failure(), "HTTP 429");
 }
 
 #[tokio::test]
