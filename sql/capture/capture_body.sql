@@ -4,8 +4,8 @@
 -- nothing, so it uses up no transaction ids.
 --
 -- Postgres sets up each expression anew in every transaction, so the usual change passes as few as
--- can be: one test, and then its inserts. Any other goes to holdfast.capture_for_search and
--- holdfast.record_change.
+-- can be: one test, and then its inserts. Any other, and one that must wake a worker, goes to
+-- holdfast.capture_for_search and holdfast.record_change.
 CREATE OR REPLACE FUNCTION holdfast.capture_body(tracked holdfast.tracked_tables, encoded boolean)
 RETURNS text LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -40,6 +40,7 @@ BEGIN
     IF tracked.search THEN
         is_usual := is_usual || $code$
             AND pg_sequence_last_value('holdfast.search_capture') IS DISTINCT FROM 0
+            AND pg_sequence_last_value('holdfast.search_outbox_asleep') IS DISTINCT FROM 1
         $code$;
         usually := format($code$
             INSERT INTO holdfast.search_outbox_live (
@@ -64,6 +65,7 @@ BEGIN
             AND coalesce(before, after) IS NOT NULL
             AND bytes <= 4194304
             AND pg_trigger_depth() = 1
+            AND pg_sequence_last_value('holdfast.chronicle_outbox_asleep') IS DISTINCT FROM 1
             AND coalesce(current_setting(%L, true), '') = ''
         $code$, holdfast.nested_setting(of_type));
         -- A change is dated by the clock, while its row is locked. Its statement may have begun

@@ -20,6 +20,7 @@ BEGIN
             'entity', of_type, coalesce(row_id, ''), row_tenant, holdfast.setting('correlation_id')
         );
     END LOOP;
+    PERFORM holdfast.wake('search');
 END
 $$;
 

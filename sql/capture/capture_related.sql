@@ -30,6 +30,7 @@ BEGIN
         holdfast.setting('tenant'), holdfast.setting('correlation_id')
     FROM (SELECT DISTINCT unnest(keys) AS key) AS changed
     WHERE key IS NOT NULL;
+    PERFORM holdfast.wake('search');
     RETURN NULL;
 END
 $$;

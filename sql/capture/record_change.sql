@@ -59,6 +59,7 @@ BEGIN
             PERFORM holdfast.keep_order(of_type, row_id, old_version, new_version, event);
         END IF;
     END LOOP;
+    PERFORM holdfast.wake('chronicle');
 END
 $$;
 

@@ -31,6 +31,10 @@ BEGIN
         CREATE TABLE holdfast.@_outbox_failed PARTITION OF holdfast.@_outbox_events
             (PRIMARY KEY (id)) FOR VALUES IN ('failed');
 
+        -- See holdfast.wake. Whoever sets it wrongly only causes a poll, or a wait for one.
+        CREATE SEQUENCE IF NOT EXISTS holdfast.@_outbox_asleep MINVALUE 0;
+        GRANT SELECT, UPDATE ON holdfast.@_outbox_asleep TO PUBLIC;
+
         ALTER TABLE holdfast.outbox_events ATTACH PARTITION holdfast.@_outbox_events
             FOR VALUES IN ('@');
         INSERT INTO holdfast.projections (name) VALUES ('@');

@@ -43,6 +43,7 @@ BEGIN
         tenant,
         holdfast.context('actor', actor),
         occurred_at);
+    PERFORM holdfast.wake(queue);
     RETURN new_id;
 END
 $$;

@@ -24,6 +24,7 @@ BEGIN
     VALUES (
         kind, target_type, target_id, item, bytes, correlation,
         holdfast.context('tenant', NULL), holdfast.context('actor', NULL));
+    PERFORM holdfast.wake('relay');
 END
 $$;
 

@@ -22,6 +22,7 @@ BEGIN
             (event_type, entity_type, entity_id, correlation_id, tenant, payload_bytes)
         VALUES ('entity', entity_type, entity_id, correlation_id, tenant, bytes)
         RETURNING id INTO new_id;
+        PERFORM holdfast.wake('search');
     END IF;
     RETURN new_id;
 END

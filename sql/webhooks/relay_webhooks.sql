@@ -29,6 +29,7 @@ BEGIN
     SELECT 'webhook', 'channel', left(channel, 256), envelope, octet_length(envelope::text),
         tenant, actor, correlation_id
     FROM publication ORDER BY position;
+    PERFORM holdfast.wake('relay', by_worker => true);
 END
 $$;
 

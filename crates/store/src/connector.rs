@@ -27,6 +27,7 @@ pub(crate) struct Connector {
 
 pub(crate) struct Session {
     pub connection: PgConnection,
+    pub server: PgConnectOptions,
     role: Role,
 }
 
@@ -78,7 +79,11 @@ impl Connector {
                 (false, true) => Role::ReadOnly,
                 (false, false) => Role::Writable,
             };
-            Ok(Session { connection, role })
+            Ok(Session {
+                connection,
+                server: server.clone(),
+                role,
+            })
         };
         let opened = tokio::time::timeout(self.timeout, open).await;
         opened.unwrap_or_else(|_| Err(timed_out("no answer", self.timeout)))

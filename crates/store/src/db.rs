@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use deadpool::managed::{Object, Pool, PoolError, QueueMode};
 use runtime::Pulse;
+use sqlx::postgres::PgConnectOptions;
 use tokio::sync::watch;
 
 use crate::connector::Connector;
@@ -91,6 +92,15 @@ impl Db {
             }
             begun => begun,
         }
+    }
+
+    /// Of the servers that the URL names, the one that work goes to.
+    pub(crate) async fn server(&self) -> sqlx::Result<PgConnectOptions> {
+        Ok(self.connection().await?.server.clone())
+    }
+
+    pub(crate) fn connect_timeout(&self) -> Duration {
+        *self.settings.connect_timeout
     }
 
     fn wait_for_connection(&self) -> Duration {

@@ -1,5 +1,5 @@
-//! A private Postgres server, for what the shared one cannot be: a standby, a publisher, or on a
-//! Unix socket.
+//! A private Postgres server, for what the shared one cannot be: a standby, a publisher, one
+//! with prepared transactions, or on a Unix socket.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -60,6 +60,7 @@ impl PostgresServer {
         let process = tool("postgres", &folder)
             .args(["-h", "127.0.0.1", "-p", &port.number().to_string()])
             .args(["-c", "wal_level=logical"])
+            .args(["-c", "max_prepared_transactions=1"])
             .args(["-c", "fsync=off", "-c", "shared_buffers=16MB", "-k"])
             .arg(folder.path())
             .spawn();

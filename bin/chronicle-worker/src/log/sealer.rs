@@ -51,7 +51,7 @@ struct Pause {
 fn pause_after(pass: Option<Pass>) -> Option<Pause> {
     let (rest, poll) = match pass {
         Some(Pass::Sealed { is_behind, .. }) if is_behind => return None,
-        Some(Pass::Sealed { .. }) => (10, 90),
+        Some(Pass::Sealed { .. }) => (5, 95),
         Some(Pass::Waiting) => (10, 200),
         Some(Pass::Idle) => (0, 500),
         None => (1000, 0),

@@ -1,5 +1,6 @@
 //! Adding positions, under the log's lock.
 
+use sqlx::Executor;
 use store::Tx;
 
 use super::body::Columns;
@@ -79,7 +80,7 @@ impl Append {
         Ok(body.len())
     }
 
-    /// Writes the positions, and returns how many they are.
+    /// Writes the positions, and returns how many they are. The commit wakes `webhook-worker`.
     pub async fn finish(mut self, tx: &mut Tx) -> sqlx::Result<i64> {
         self.rows.extend(COPY_TRAILER);
         let copy = tx.with_connection(async |connection| {
@@ -89,6 +90,8 @@ impl Append {
         });
         copy.await?;
         nodes::store(tx, &self.nodes).await?;
+        tx.execute("SELECT holdfast.wake('webhooks', by_worker => true)")
+            .await?;
         Ok(self.tree.size() - self.after)
     }
 

@@ -24,6 +24,8 @@ pub(crate) struct ClaimRequest<'a> {
     pub types: Types,
     /// In an ordered queue, whether to take the events behind each head too.
     pub takes_runs: bool,
+    /// Whether the next producer is to wake the queue's workers.
+    pub asks_to_be_woken: bool,
 }
 
 pub(crate) enum ClaimResult {
@@ -69,7 +71,7 @@ impl Queue {
     ) -> sqlx::Result<ClaimResult> {
         let began = Instant::now();
         let mut tx = db.begin().await?;
-        let rules = self.prepare(&mut tx).await?;
+        let rules = self.prepare(&mut tx, request.asks_to_be_woken).await?;
         let mut rows = self.take(&mut tx, &request, &rules, cursor).await?;
         rows.sort_by_cached_key(|row| row.try_get::<i64, _>(0).ok());
         let Some(first) = rows.first() else {
@@ -108,12 +110,15 @@ impl Queue {
         }))
     }
 
-    async fn prepare(&self, tx: &mut Tx) -> sqlx::Result<Rules> {
+    async fn prepare(&self, tx: &mut Tx, asks_to_be_woken: bool) -> sqlx::Result<Rules> {
         // A claim that a crash undoes was never made, so it need not wait for the disk.
         let sql = format!(
             "{WALK_INDEXES}; SET LOCAL synchronous_commit = off;
              SELECT paused OR next_claim_at > now() AS is_held, throttle,
-                 holdfast.order_key_sql(order_by) AS key_sql
+                 holdfast.order_key_sql(order_by) AS key_sql,
+                 CASE WHEN {asks_to_be_woken} AND NOT paused AND throttle IS NULL
+                     THEN holdfast.ask_to_be_woken(name)::text
+                 END
              FROM holdfast.projections WHERE name = '@'"
         );
         Rules::from_row(&sqlx::raw_sql(self.sql(&sql)).fetch_one(tx).await?)

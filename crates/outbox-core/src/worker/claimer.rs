@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use futures_util::FutureExt;
 use runtime::{Daemon, Pulse, lock};
+use store::Bell;
 use tokio::task::{Id, JoinError, JoinSet};
-use tokio::time::{timeout, timeout_at};
+use tokio::time::timeout_at;
 use tokio_util::sync::CancellationToken;
 
 use super::queue_state::QueueState;
@@ -20,6 +21,13 @@ use crate::queue::{ClaimRequest, ClaimResult, Claimed, Cursor, Lane, Types};
 const BUSY_POLL: Duration = Duration::from_millis(1);
 const IDLE_POLL: Duration = Duration::from_millis(100);
 
+/// After a batch that is not full, events gather until a delivery ends, or at most this long. Most
+/// of a small batch's cost is the same for one event or twenty.
+const GATHERING: Duration = Duration::from_millis(10);
+
+/// From this pause on, the queue is quiet enough for a producer to wake the worker.
+const QUIET_POLL: Duration = Duration::from_millis(4);
+
 /// The pause after an empty claim of retries, or for a side slot.
 const SLOW_POLL: Duration = Duration::from_millis(250);
 
@@ -28,6 +36,9 @@ pub(super) fn start<P: Projection>(daemon: &Daemon, shared: &Arc<Shared<P>>) {
         shared: shared.clone(),
         owner: daemon.instance().to_owned(),
         state: QueueState::new(shared.queue_state.clone()),
+        bell: Bell::start(daemon, &shared.db, shared.queue.name()),
+        poll: BUSY_POLL,
+        was_batch_small: false,
         deliveries: JoinSet::new(),
         slots: Slots::new(),
         hand_back: CancellationToken::new(),
@@ -48,6 +59,10 @@ struct Claimer<P> {
     shared: Arc<Shared<P>>,
     owner: String,
     state: QueueState,
+    bell: Arc<Bell>,
+    poll: Duration,
+    /// Whether the last claim took a batch with room for more.
+    was_batch_small: bool,
     deliveries: JoinSet<Lane>,
     slots: Slots<Id>,
     hand_back: CancellationToken,
@@ -61,28 +76,31 @@ struct Claimer<P> {
 
 impl<P: Projection> Claimer<P> {
     async fn run(mut self, pulse: Pulse, grace: Duration) -> anyhow::Result<()> {
-        let mut poll = BUSY_POLL;
         while self.shared.db.ready(&pulse).await {
             while let Some(ended) = self.deliveries.try_join_next_with_id() {
                 self.ended(ended)?;
             }
             let pause = match self.step().await {
                 Ok(true) => {
-                    poll = BUSY_POLL;
-                    continue;
+                    self.poll = BUSY_POLL;
+                    if !std::mem::take(&mut self.was_batch_small) {
+                        continue;
+                    }
+                    GATHERING
                 }
                 Ok(false) => {
-                    poll = (poll * 2).min(IDLE_POLL);
-                    poll
+                    self.poll = (self.poll * 2).min(IDLE_POLL);
+                    self.poll
                 }
                 Err(error) => self.state.claim_failed(&error),
             };
-            if self.deliveries.is_empty() {
-                pulse.sleep(pause).await;
-                continue;
-            }
-            let next_end = timeout(pause, self.deliveries.join_next_with_id());
-            if let Some(Ok(Some(ended))) = pulse.idle(next_end).await {
+            let next_end = async {
+                tokio::select! {
+                    Some(ended) = self.deliveries.join_next_with_id() => Some(ended),
+                    () = self.bell.wait(pause) => None,
+                }
+            };
+            if let Some(Some(ended)) = pulse.idle(next_end).await {
                 self.ended(ended)?;
             }
         }
@@ -194,6 +212,7 @@ impl<P: Projection> Claimer<P> {
             lane,
             types,
             takes_runs: P::TAKES_RUNS,
+            asks_to_be_woken: self.poll >= QUIET_POLL && self.bell.is_listening(),
         };
         let cursor = match kind {
             SlotKind::Side => &mut self.side_cursor,
@@ -209,6 +228,7 @@ impl<P: Projection> Claimer<P> {
 
     fn spawn(&mut self, batch: Claimed, lane: Lane, mut kind: SlotKind) {
         let events = &batch.events;
+        self.was_batch_small = events.len() < self.shared.settings.batch_size as usize;
         if kind == SlotKind::Regular && lane == Lane::Fresh {
             let last_id = events.last().map_or(0, |event| event.id);
             self.cursor.fresh_id = self.cursor.fresh_id.max(last_id);

@@ -10,5 +10,6 @@ mod lifecycle;
 mod order;
 mod paths;
 mod slow;
+mod waking;
 
 pub use crashes::churn;
