@@ -1,4 +1,5 @@
--- The next deliveries of several endpoints, each entity's in log order. It changes none of them.
+-- The next deliveries of several endpoints, each entity's from its first, in no order. It changes
+-- none of them.
 --
 -- `asks` has, for each endpoint, the `version` that the worker knows, the `most` deliveries to
 -- give, and its `room` in bytes, which the last of them may go over. With a `trial`, 'oldest' or
@@ -13,7 +14,7 @@ RETURNS TABLE (
     occurred_at timestamptz, summary text, payload jsonb, payload_omitted boolean
 ) LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
-SET plan_cache_mode = force_generic_plan AS $$
+SET enable_nestloop = off SET enable_mergejoin = off SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_column
 DECLARE
     queue   holdfast.projections;
@@ -75,12 +76,21 @@ BEGIN
             )
         ) AS next
         WINDOW run AS (PARTITION BY name ORDER BY position ROWS UNBOUNDED PRECEDING)
-    ), chosen AS (
-        -- Endpoints take turns, so each limit leaves every one of them the start of its list.
-        SELECT *, sum(payload_bytes) OVER turns - payload_bytes AS all_bytes_before
-        FROM candidate WHERE bytes_before < room
-        WINDOW turns AS (ORDER BY place, id ROWS UNBOUNDED PRECEDING)
-        ORDER BY place, id LIMIT allowed
+    ), chosen AS MATERIALIZED (
+        SELECT * FROM (
+            -- Endpoints take turns, so each limit leaves every one of them the start of its list.
+            SELECT endpoint, id, order_key, attempts, suspected_at, error_reason, position,
+                event_type, entity_type, entity_id, tenant, actor, correlation_id, occurred_at,
+                payload, payload_bytes, place,
+                sum(payload_bytes) OVER turns - payload_bytes AS all_bytes_before
+            FROM candidate WHERE bytes_before < room
+            WINDOW turns AS (ORDER BY place, id ROWS UNBOUNDED PRECEDING)
+            ORDER BY place, id LIMIT allowed
+        ) AS allowed_ones
+        WHERE all_bytes_before < budget OR (place = 1 AND payload_bytes <= 16384)
+    ), log AS MATERIALIZED (
+        SELECT position, event_id, commitment FROM holdfast.chronicle_log
+        WHERE position = ANY (ARRAY(SELECT position FROM chosen))
     )
     SELECT chosen.endpoint::text COLLATE "default", id, order_key, attempts, suspected_at,
         error_reason, commitment, chosen.position, log.event_id, event_type,
@@ -92,17 +102,11 @@ BEGIN
             ELSE coalesce(entry.payload, chosen.payload -> 'payload')
         END,
         payload_bytes > 16777216
-    FROM chosen
-    CROSS JOIN LATERAL (
-        SELECT event_id, commitment FROM holdfast.chronicle_log
-        WHERE position = chosen.position OFFSET 0
-    ) AS log
-    LEFT JOIN LATERAL (
-        SELECT summary, payload FROM holdfast.chronicle_entries
-        WHERE event_id = log.event_id OFFSET 0
-    ) AS entry ON true
-    WHERE all_bytes_before < budget OR (place = 1 AND payload_bytes <= 16384)
-    ORDER BY place, id;
+    FROM chosen JOIN log USING (position)
+    LEFT JOIN (
+        SELECT event_id, summary, payload FROM holdfast.chronicle_entries
+        WHERE event_id = ANY (ARRAY(SELECT event_id FROM log))
+    ) AS entry USING (event_id);
 
     GET DIAGNOSTICS given = ROW_COUNT;
     IF allowed IS NOT NULL AND given > 0 THEN

@@ -24,7 +24,7 @@ BEGIN
             )
             ORDER BY random() LIMIT 50
         ) AS sample
-        WHERE is_resting OR NOT holdfast.webhook_backlog_reaches(name, 6000)
+        WHERE is_resting OR NOT holdfast.webhook_backlog_reaches(name, 8000)
     );
     IF hungry = '{}' OR random() < 0.5 THEN
         SELECT name INTO doubted
@@ -56,7 +56,7 @@ BEGIN
         SELECT name FROM holdfast.webhook_endpoints
         WHERE name = ANY (hungry) AND is_behind AND read_through >= after
     );
-    filled := holdfast.fan_out_webhooks(after, least(routed, after + 2000), hungry, most);
+    filled := holdfast.fan_out_webhooks(after, least(routed, after + 5000), hungry, most);
     IF doubted = ANY (filled.fed) THEN
         UPDATE holdfast.webhook_outages SET wants_more = false WHERE endpoint = doubted;
     END IF;

@@ -9,10 +9,10 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use webhook_core::{Entry, Reuse};
 
-use crate::endpoint::Endpoint;
+use crate::endpoint::{Endpoint, Receiver};
 use crate::health::Health;
 
-const MOST_DELIVERIES: usize = 2000;
+const MOST_DELIVERIES: usize = 4000;
 pub const BATCH_BYTES: usize = 1 << 20;
 
 /// What a delivery takes in memory besides its payload.
@@ -118,6 +118,11 @@ impl Lane {
         !self.ready.is_empty()
     }
 
+    /// Whether it is time to load more.
+    pub fn is_low(&self) -> bool {
+        self.ready.len() <= self.window / 2
+    }
+
     /// Forgets what has not been sent. The database still has it.
     pub fn unload(&mut self) {
         self.ready = VecDeque::new();
@@ -128,8 +133,11 @@ impl Lane {
         self.retries.push(Reverse(Instant::now() + delay));
     }
 
-    /// Forgets the entities that have left memory.
-    pub fn tidy(&mut self) {
+    /// Forgets the entities that have left memory, and closes connections that are not used.
+    pub fn tidy(&mut self, now: Instant) {
+        if let Receiver::Url(destination) = &self.endpoint.receiver {
+            destination.close_old_connections(now);
+        }
         self.busy.retain(|_, (hold, _)| hold.strong_count() > 0);
         if self.busy.is_empty() {
             self.busy.shrink_to_fit();
@@ -162,8 +170,7 @@ impl Lane {
             (self.is_idle().then_some(1)?, Some(end))
         } else {
             self.window = self.window.max(self.smallest_window());
-            let is_low = self.ready.len() <= self.window / 2;
-            (is_low.then(|| self.window - self.ready.len())?, None)
+            (self.is_low().then(|| self.window - self.ready.len())?, None)
         };
         Some(Ask {
             name: self.endpoint.options.name.clone(),
@@ -182,14 +189,15 @@ impl Lane {
     }
 
     /// Takes the answer to an [`Ask`]. `is_full` is whether it got as many as it asked for.
-    pub fn fill(&mut self, deliveries: Vec<Delivery>, is_full: bool) {
+    pub fn fill(&mut self, mut deliveries: Vec<Delivery>, is_full: bool) {
         self.has_more |= is_full;
         if !is_full {
-            self.window = 0;
+            self.window = self.window.min(self.ready.len() + deliveries.len());
         } else if self.ready.is_empty() && !self.health.is_down() {
             self.window = (self.window * 2).min(MOST_DELIVERIES);
         }
-        let mut places: HashMap<i64, usize> = HashMap::new();
+        deliveries.sort_by_key(|it| (it.entry.position, it.id));
+        let mut places: HashMap<i64, usize> = HashMap::with_capacity(deliveries.len());
         for mut delivery in deliveries {
             let key = delivery.order_key;
             let entry = self.busy.entry(key);
@@ -253,7 +261,7 @@ impl Lane {
     /// The runs whose heads make the next request. A suspect goes alone, to answer for itself.
     pub fn take(&mut self) -> Vec<Run> {
         let most = self.endpoint.entries_per_request();
-        let mut runs: Vec<Run> = Vec::new();
+        let mut runs: Vec<Run> = Vec::with_capacity(most.min(self.ready.len()));
         let mut bytes = 0;
         while runs.len() < most
             && let Some(next) = self.ready.front()

@@ -77,16 +77,16 @@ fn main() -> ExitCode {
         // Requests that wait for a row must not take the connections that the loops need.
         let loops_db = db.reserve(3)?;
         let courier = Courier {
-            sender: Sender::new(settings.address_rule())?,
+            sender: Sender::new(settings.address_rule()),
             db,
         };
         let dispatcher = Dispatcher::new(courier, &outbox, settings.max_requests, meters.clone());
-        let routed = router::start(&daemon, loops_db.clone());
+        let signals = router::start(&daemon, loops_db.clone());
         pump::start(
             &daemon,
             loops_db.clone(),
             dispatcher,
-            routed,
+            signals,
             &settings,
             &outbox,
         );

@@ -111,6 +111,11 @@ impl Outcome {
         }
     }
 
+    /// Whether there is nothing to store but that it is done.
+    pub fn is_plain_success(&self) -> bool {
+        self.fate == Fate::Done && self.attempt.is_none()
+    }
+
     pub fn failed(
         delivery: Delivery,
         exchange: &Exchange,

@@ -6,14 +6,13 @@ use std::time::{Duration, Instant};
 use outbox_core::OutboxSettings;
 use runtime::{Backoff, Daemon, Dependency, Outage, Pulse};
 use store::Db;
-use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 use webhook_core::{Vault, VaultError, WebhookSettings};
 
 use crate::dispatch::Dispatcher;
 use crate::lane::Delivery;
 use crate::outcome::Outcome;
-use crate::router::poll_interval;
+use crate::router::{Signals, poll_interval};
 use crate::shards::Shards;
 use crate::storage::{self, HealthChange};
 
@@ -23,18 +22,27 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 const HANDOVER_INTERVAL: Duration = Duration::from_millis(100);
 const BUSY_POLL: Duration = Duration::from_millis(10);
 
-/// After a load of this many, the lanes will want more at once.
-const LARGE_LOAD: usize = 200;
+/// A pass that loads or settles this many is working through a backlog.
+const MANY: usize = 200;
+
+/// The longest that outcomes gather during a backlog.
+const GATHERING: Duration = Duration::from_millis(50);
+
+/// The router hears each time that this many deliveries have been settled.
+const DRAINED: usize = 1500;
 
 struct Pump {
     db: Db,
     dispatcher: Arc<Dispatcher>,
+    signals: Arc<Signals>,
     vault: Result<Vault, VaultError>,
     key: Dependency,
     shards: Shards,
     /// Taken from the board, and kept here until the database has them.
     outcomes: Vec<Outcome>,
     health_changes: Vec<HealthChange>,
+    /// Since the router last heard.
+    settled: usize,
     last_id: i64,
     next_sweep: Instant,
     last_work: Instant,
@@ -44,7 +52,7 @@ pub fn start(
     daemon: &Daemon,
     db: Db,
     dispatcher: Arc<Dispatcher>,
-    routed: Arc<Notify>,
+    signals: Arc<Signals>,
     settings: &WebhookSettings,
     outbox: &OutboxSettings,
 ) {
@@ -52,17 +60,19 @@ pub fn start(
     let mut pump = Pump {
         db,
         dispatcher,
+        signals,
         vault: settings.vault(),
         key: daemon.dependency("secret_key"),
         shards: Shards::new(daemon.instance(), outbox.lease()),
         outcomes: Vec::new(),
         health_changes: Vec::new(),
+        settled: 0,
         last_id: 0,
         next_sweep: Instant::now(),
         last_work: Instant::now(),
     };
     daemon.spawn("send", pump.db.worst_case() * 6, |pulse| async move {
-        pump.run(&pulse, &queue, &routed).await;
+        pump.run(&pulse, &queue).await;
         if queue.is_up()
             && let Err(error) = pump.drain().await
         {
@@ -74,14 +84,21 @@ pub fn start(
 }
 
 impl Pump {
-    async fn run(&mut self, pulse: &Pulse, queue: &Dependency, routed: &Notify) {
+    async fn run(&mut self, pulse: &Pulse, queue: &Dependency) {
         let mut outage = Outage::new(Backoff::RECONNECT);
         while self.db.ready(pulse).await {
             match self.pass().await {
-                Ok(pause) => {
+                Ok(deliveries) => {
                     queue.up();
                     outage.end();
-                    pulse.idle(timeout(pause, routed.notified())).await;
+                    if deliveries >= MANY {
+                        pulse.idle(self.gather()).await;
+                    } else {
+                        let pause = poll_interval(self.last_work, BUSY_POLL);
+                        pulse
+                            .idle(timeout(pause, self.signals.routed.notified()))
+                            .await;
+                    }
                 }
                 Err(error) => {
                     queue.down(store::describe(&error));
@@ -92,9 +109,24 @@ impl Pump {
         }
     }
 
-    /// Returns how long to pause.
-    async fn pass(&mut self) -> sqlx::Result<Duration> {
-        self.settle().await?;
+    /// Waits until a lane runs low. Part of the cost of a pass is the same for few or many.
+    async fn gather(&self) {
+        let keep_pace = async {
+            loop {
+                sleep(BUSY_POLL).await;
+                self.dispatcher.start_all();
+            }
+        };
+        tokio::select! {
+            () = self.signals.routed.notified() => {}
+            () = self.dispatcher.running_low.notified() => {}
+            _ = timeout(GATHERING, keep_pace) => {}
+        }
+    }
+
+    /// Returns how many deliveries it settled or loaded, whichever is more.
+    async fn pass(&mut self) -> sqlx::Result<usize> {
+        let settled = self.settle().await?;
         let is_sweep = self.next_sweep <= Instant::now();
         if is_sweep {
             self.renew().await?;
@@ -105,27 +137,30 @@ impl Pump {
         if loaded > 0 {
             self.last_work = Instant::now();
         }
-        if loaded >= LARGE_LOAD {
-            return Ok(Duration::ZERO);
-        }
-        Ok(poll_interval(self.last_work, BUSY_POLL))
+        Ok(loaded.max(settled))
     }
 
-    async fn settle(&mut self) -> sqlx::Result<()> {
+    async fn settle(&mut self) -> sqlx::Result<usize> {
         if self.outcomes.is_empty() && self.health_changes.is_empty() {
             (self.outcomes, self.health_changes) = self.dispatcher.board().take_unsettled();
         }
         if self.outcomes.is_empty() && self.health_changes.is_empty() {
-            return Ok(());
+            return Ok(0);
         }
         let began = Instant::now();
         storage::settle(&self.db, &self.outcomes, &self.health_changes).await?;
         self.health_changes.clear();
         let outcomes = std::mem::take(&mut self.outcomes);
         self.dispatcher.meters.settled(&outcomes, began.elapsed());
+        let count = outcomes.len();
         self.dispatcher.board().settled(outcomes);
         self.last_work = Instant::now();
-        Ok(())
+        self.settled += count;
+        if self.settled >= DRAINED {
+            self.settled = 0;
+            self.signals.drained.notify_one();
+        }
+        Ok(count)
     }
 
     async fn renew(&mut self) -> sqlx::Result<()> {

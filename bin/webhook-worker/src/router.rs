@@ -4,15 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use runtime::{Backoff, Daemon, Outage};
-use store::Db;
+use store::{Bell, Db};
 use tokio::sync::Notify;
+use webhook_core::QUEUE;
 
 const REFILL_INTERVAL: Duration = Duration::from_millis(200);
 
-/// After this many positions, more are likely to be there already.
-const LONG_STRETCH: i64 = 500;
-
-/// Nothing wakes the router, so half of this is part of every delivery's latency.
+/// Where the sealer cannot wake the router, half of this is part of every delivery's latency.
 const BUSY_POLL: Duration = Duration::from_millis(3);
 const IDLE_POLL: Duration = Duration::from_millis(50);
 
@@ -25,58 +23,81 @@ pub fn poll_interval(last_work: Instant, when_busy: Duration) -> Duration {
     }
 }
 
+/// How the router and the pump wake each other.
+#[derive(Default)]
+pub struct Signals {
+    /// There may be new deliveries.
+    pub routed: Notify,
+    /// Many deliveries have gone, so an endpoint that is behind may want more.
+    pub drained: Notify,
+}
+
 struct Router {
     db: Db,
-    routed: Arc<Notify>,
+    sealed: Arc<Bell>,
+    signals: Arc<Signals>,
     last_work: Instant,
     next_refill: Instant,
 }
 
-/// Returns what is notified when there may be new deliveries.
-pub fn start(daemon: &Daemon, db: Db) -> Arc<Notify> {
-    let routed = Arc::new(Notify::new());
+pub fn start(daemon: &Daemon, db: Db) -> Arc<Signals> {
+    let signals = Arc::new(Signals::default());
     let log = daemon.dependency("log");
     let mut router = Router {
+        sealed: Bell::start(daemon, &db, QUEUE),
         db,
-        routed: routed.clone(),
+        signals: signals.clone(),
         last_work: Instant::now(),
         next_refill: Instant::now(),
     };
     daemon.spawn("route", router.db.worst_case() * 2, |pulse| async move {
         let mut outage = Outage::new(Backoff::RECONNECT);
         while router.db.ready(&pulse).await {
-            let pause = match router.pass().await {
-                Ok(pause) => {
+            match router.pass().await {
+                Ok(found_work) => {
                     log.up();
                     outage.end();
-                    pause
+                    if !found_work {
+                        pulse.idle(router.wait()).await;
+                    }
                 }
                 Err(error) => {
                     log.down(store::describe(&error));
-                    outage.fail(())
+                    pulse.sleep(outage.fail(())).await;
                 }
-            };
-            pulse.sleep(pause).await;
+            }
         }
         Ok(())
     });
-    routed
+    signals
 }
 
 impl Router {
-    /// Returns how long to pause.
-    async fn pass(&mut self) -> sqlx::Result<Duration> {
-        let positions: i64 = sqlx::query_scalar("SELECT holdfast.route_webhooks()")
+    /// Returns whether it found work, after which there may be more.
+    async fn pass(&mut self) -> sqlx::Result<bool> {
+        let sql = "SELECT holdfast.route_webhooks(),
+                       CASE WHEN $1 THEN holdfast.ask_to_be_woken('webhooks')::text END";
+        let positions: i64 = sqlx::query_scalar(sql)
+            .bind(self.sealed.is_listening())
             .fetch_one(&self.db)
             .await?;
         if positions > 0 {
             self.announce();
         }
         let has_refilled = self.next_refill <= Instant::now() && self.refill().await?;
-        if has_refilled || positions >= LONG_STRETCH {
-            return Ok(Duration::ZERO);
+        Ok(has_refilled || positions > 0)
+    }
+
+    async fn wait(&mut self) {
+        let poll = if self.sealed.is_listening() {
+            IDLE_POLL
+        } else {
+            poll_interval(self.last_work, BUSY_POLL)
+        };
+        tokio::select! {
+            () = self.sealed.wait(poll) => {}
+            () = self.signals.drained.notified() => self.next_refill = Instant::now(),
         }
-        Ok(poll_interval(self.last_work, BUSY_POLL))
     }
 
     async fn refill(&mut self) -> sqlx::Result<bool> {
@@ -93,6 +114,6 @@ impl Router {
 
     fn announce(&mut self) {
         self.last_work = Instant::now();
-        self.routed.notify_one();
+        self.signals.routed.notify_one();
     }
 }

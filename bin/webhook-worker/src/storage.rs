@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use sqlx::types::Json;
-use store::Db;
+use store::{Db, Tx};
 use webhook_core::{Entry, FullRow, Publication};
 
 use crate::endpoint::Stored;
@@ -79,12 +79,27 @@ pub async fn load(db: &Db, asks: &[Ask], busy: &[i64], budget: i64) -> sqlx::Res
 }
 
 pub async fn settle(db: &Db, outcomes: &[Outcome], healths: &[HealthChange]) -> sqlx::Result<()> {
+    let (plain, mut others): (Vec<&Outcome>, Vec<&Outcome>) =
+        outcomes.iter().partition(|it| it.is_plain_success());
+    let mut tx = db.begin().await?;
+    if !plain.is_empty() && !finish(&mut tx, &plain).await? {
+        others.extend(plain);
+    }
     sqlx::query("SELECT holdfast.settle_webhooks($1, $2)")
-        .bind(Json(outcomes))
+        .bind(Json(others))
         .bind(Json(healths))
-        .execute(db)
+        .execute(&mut tx)
+        .await?;
+    tx.commit().await
+}
+
+/// The cheap way to settle successes. Returns whether it reached them all.
+async fn finish(tx: &mut Tx, successes: &[&Outcome]) -> sqlx::Result<bool> {
+    let ids: Vec<i64> = successes.iter().map(|it| it.id).collect();
+    sqlx::query_scalar("SELECT holdfast.finish_webhooks($1) = cardinality($1)")
+        .bind(ids)
+        .fetch_one(tx)
         .await
-        .map(drop)
 }
 
 pub async fn relay(db: &Db, endpoint: &str, publications: &[Publication]) -> sqlx::Result<()> {

@@ -1,13 +1,19 @@
 //! Which addresses a tenant's endpoint may have.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::pin::Pin;
 use std::str::FromStr;
 use std::sync::{Arc, LazyLock};
+use std::task::{Context, Poll};
+use std::vec;
 
+use hyper_util::client::legacy::connect::dns::Name;
 use ipnet::IpNet;
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use serde::{Serialize, Serializer};
+use tower_service::Service;
 use url::{Host, Url};
+
+use crate::connection::BoxError;
 
 /// What is not reachable from the whole internet. Of IPv6, neither is anything outside 2000::/3.
 static NOT_PUBLIC: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
@@ -87,8 +93,16 @@ fn embedded_v4(address: Ipv6Addr) -> Option<Ipv4Addr> {
 }
 
 /// The client connects to just what this returns, so a name cannot change after it was checked.
-impl Resolve for AddressRule {
-    fn resolve(&self, name: Name) -> Resolving {
+impl Service<Name> for AddressRule {
+    type Response = vec::IntoIter<SocketAddr>;
+    type Error = BoxError;
+    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, BoxError>> + Send>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, name: Name) -> Self::Future {
         let rule = self.clone();
         Box::pin(async move {
             let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
@@ -96,7 +110,7 @@ impl Resolve for AddressRule {
             if allowed.is_empty() {
                 return Err(PrivateAddress.into());
             }
-            Ok(Box::new(allowed.into_iter()) as Addrs)
+            Ok(allowed.into_iter())
         })
     }
 }

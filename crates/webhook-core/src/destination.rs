@@ -1,6 +1,6 @@
 //! Where an endpoint's requests go, and how they are signed.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -9,6 +9,8 @@ use percent_encoding::percent_decode_str;
 use ring::hmac;
 use url::Url;
 
+use crate::connection::IdleConnections;
+use crate::target::{Target, basic_login};
 use crate::{Message, Secrets};
 
 /// Shorter text would be found by chance.
@@ -17,7 +19,10 @@ const SHORTEST_SECRET: usize = 6;
 /// An endpoint, ready to be posted to.
 pub struct Destination {
     pub(crate) url: Url,
-    pub(crate) secrets: Secrets,
+    secrets: Secrets,
+    signing_key: hmac::Key,
+    pub(crate) target: hyper::http::Result<Target>,
+    pub(crate) idle: IdleConnections,
     /// Whether the [`AddressRule`](crate::AddressRule) applies.
     pub(crate) is_tenants: bool,
     pub(crate) timeout: Duration,
@@ -25,26 +30,38 @@ pub struct Destination {
 
 impl Destination {
     pub fn new(secrets: Secrets, tenant: Option<&str>, timeout: Duration) -> Self {
+        let url = secrets.url();
         Self {
-            url: secrets.url(),
+            target: Target::new(&url, &secrets.headers),
+            url,
+            signing_key: hmac::Key::new(hmac::HMAC_SHA256, &secrets.signing_key),
+            idle: IdleConnections::default(),
             secrets,
             is_tenants: tenant.is_some(),
             timeout,
         }
     }
 
+    /// Closes the connections that have had no request for [`Reuse::IDLE`](crate::Reuse::IDLE).
+    pub fn close_old_connections(&self, now: Instant) {
+        self.idle.close_old(now);
+    }
+
     /// The value of `webhook-signature`.
     pub(crate) fn sign(&self, message: &Message, now: DateTime<Utc>) -> String {
         let prefix = format!("{}.{}.", message.id, now.timestamp());
-        let sign = |key: &[u8]| {
-            let mut context = hmac::Context::with_key(&hmac::Key::new(hmac::HMAC_SHA256, key));
+        let sign = |key: &hmac::Key| {
+            let mut context = hmac::Context::with_key(key);
             context.update(prefix.as_bytes());
             context.update(&message.body);
             format!("v1,{}", STANDARD.encode(context.sign()))
         };
-        let current = sign(&self.secrets.signing_key);
+        let current = sign(&self.signing_key);
         match self.secrets.retiring_key {
-            Some((key, until)) if now < until => format!("{current} {}", sign(&key)),
+            Some((key, until)) if now < until => {
+                let retiring = sign(&hmac::Key::new(hmac::HMAC_SHA256, &key));
+                format!("{current} {retiring}")
+            }
             _ => current,
         }
     }
@@ -64,7 +81,7 @@ impl Destination {
         // A token may stand in the place of either.
         let login = [self.url.username(), self.url.password().unwrap_or_default()];
         let sent = login.map(|it| percent_decode_str(it).decode_utf8_lossy().into_owned());
-        secrets.push(STANDARD.encode(sent.join(":")));
+        secrets.extend(basic_login(&self.url));
         secrets.extend(sent);
         secrets.extend(login.map(str::to_owned));
         secrets.extend(self.url.query().map(str::to_owned));

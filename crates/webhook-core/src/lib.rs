@@ -8,6 +8,8 @@
 mod address;
 mod answer;
 mod channel;
+mod connection;
+mod connector;
 mod destination;
 mod endpoint_settings;
 mod message;
@@ -15,16 +17,18 @@ mod secrets;
 mod sender;
 mod settings;
 mod stats;
+mod target;
 mod vault;
 
 pub use address::AddressRule;
 pub use answer::Answer;
 pub use channel::{ChannelTemplate, Publication};
+pub use connection::Reuse;
 pub use destination::Destination;
 pub use endpoint_settings::{EndpointSettings, Headers, Start};
 pub use message::{Entry, FullRow, Message};
 pub use secrets::Secrets;
-pub use sender::{Reuse, Sender};
+pub use sender::Sender;
 pub use settings::WebhookSettings;
 pub use stats::correct_stats;
 pub use vault::{Vault, VaultError};

@@ -8,6 +8,9 @@ use sqlx::types::Json;
 
 use crate::secrets::random;
 
+/// Most bodies fit this, and so are not moved as they grow.
+const USUAL_BYTES: usize = 1000;
+
 /// An entry of the log, with the fields that the feed gives it.
 #[derive(Debug, Serialize, sqlx::FromRow)]
 pub struct Entry {
@@ -137,10 +140,10 @@ impl Message {
     }
 
     fn new(hash: &[u8], envelope: &impl Serialize) -> Self {
-        Self {
-            id: id_from(hash),
-            body: serde_json::to_vec(envelope).expect("an entry is plain JSON"),
-        }
+        let mut body = Vec::with_capacity(USUAL_BYTES);
+        serde_json::to_writer(&mut body, envelope).expect("an entry is plain JSON");
+        let id = id_from(hash);
+        Self { id, body }
     }
 }
 

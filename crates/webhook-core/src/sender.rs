@@ -1,18 +1,21 @@
 //! Posting a message, in bounded time and memory whatever the other side does.
 
 use std::error::Error;
-use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
-use reqwest::header::{CONNECTION, CONTENT_TYPE, RETRY_AFTER};
-use reqwest::redirect::Policy;
-use reqwest::{Client, RequestBuilder, Response};
+use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
+use hyper::header::{CONNECTION, HeaderName, HeaderValue, RETRY_AFTER};
+use hyper::{HeaderMap, Method, Response};
 use runtime::text::{bounded, printable};
 use tokio::time::timeout;
 
 use crate::answer::parse_retry_after;
-use crate::{AddressRule, Answer, Destination, Message};
+use crate::connection::{Connection, Failure, Post};
+use crate::connector::Connector;
+use crate::target::Target;
+use crate::{AddressRule, Answer, Destination, Message, Reuse};
 
 /// More is read than is kept, so that a secret which begins in what is kept is seen whole.
 const READ_BYTES: usize = 8192;
@@ -21,106 +24,132 @@ const KEPT_BYTES: usize = 500;
 /// The status decides. The body is only for an operator to read, and is not worth a long wait.
 const BODY_PATIENCE: Duration = Duration::from_secs(1);
 
-/// Whether to keep a connection for the next request.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Reuse {
-    Keep,
-    Close,
-}
-
-impl Reuse {
-    /// How long a connection is kept.
-    pub const IDLE: Duration = Duration::from_secs(4);
-}
-
-/// Tenants' endpoints have a client of their own, and so never get a connection that was opened
-/// without the rule.
+/// It follows no redirect.
 pub struct Sender {
-    for_operators: Client,
-    for_tenants: Client,
-    rule: AddressRule,
+    connector: Connector,
 }
 
 impl Sender {
-    pub fn new(rule: AddressRule) -> reqwest::Result<Self> {
-        let builder = || {
-            Client::builder()
-                .user_agent(concat!("holdfast/", env!("CARGO_PKG_VERSION")))
-                // `Reuse::Close` is a header that only HTTP/1 has.
-                .http1_only()
-                .redirect(Policy::none())
-                .pool_idle_timeout(Reuse::IDLE)
-        };
-        // A proxy would resolve the name by itself.
-        let for_tenants = builder().no_proxy().dns_resolver(Arc::new(rule.clone()));
-        Ok(Self {
-            for_operators: builder().build()?,
-            for_tenants: for_tenants.build()?,
-            rule,
-        })
+    /// Reads the system's certificates, and the proxies that the environment names.
+    pub fn new(rule: AddressRule) -> Self {
+        let connector = Connector::new(rule);
+        Self { connector }
     }
 
     /// Signs the message and posts it once.
     pub async fn send(&self, to: &Destination, message: Message, reuse: Reuse) -> Answer {
-        if to.is_tenants
-            && let Err(refusal) = self.rule.check(&to.url)
+        let (response, connection) = match timeout(to.timeout, self.post(to, message, reuse)).await
         {
-            return Answer::Unreachable(refusal.to_string());
-        }
-        match timeout(to.timeout, self.request(to, message, reuse).send()).await {
-            Ok(Ok(response)) => read(response, to).await,
-            Ok(Err(error)) if error.is_connect() => Answer::Unreachable(root_cause(error)),
-            Ok(Err(error)) => Answer::Broken(root_cause(error)),
-            Err(_) => Answer::TimedOut(to.timeout),
-        }
-    }
-
-    /// No header holds anything of an entry but its id, which is a hash.
-    fn request(&self, to: &Destination, message: Message, reuse: Reuse) -> RequestBuilder {
-        let client = if to.is_tenants {
-            &self.for_tenants
-        } else {
-            &self.for_operators
+            Ok(Ok(answered)) => answered,
+            Ok(Err(failure)) => return failure,
+            Err(_) => return Answer::TimedOut(to.timeout),
         };
-        let now = Utc::now();
-        let mut request = client
-            .post(to.url.clone())
-            .header(CONTENT_TYPE, "application/json")
-            .header("webhook-id", &message.id)
-            .header("webhook-timestamp", now.timestamp())
-            .header("webhook-signature", to.sign(&message, now));
-        for (name, value) in &to.secrets.headers {
-            request = request.header(name, value);
+        let (head, mut body) = response.into_parts();
+        let mut start = Vec::new();
+        let is_whole = body.is_end_stream() || {
+            let patience = BODY_PATIENCE.min(to.timeout);
+            timeout(patience, read(&mut body, &mut start)).await == Ok(true)
+        };
+        if is_whole && reuse == Reuse::Keep {
+            to.idle.put(connection);
         }
-        if reuse == Reuse::Close {
-            request = request.header(CONNECTION, "close");
+        let text = to.redact(String::from_utf8_lossy(&start).into_owned());
+        let retry_after = head.headers.get(RETRY_AFTER);
+        Answer::Http {
+            status: head.status.as_u16(),
+            text: printable(text[..text.floor_char_boundary(KEPT_BYTES)].trim()),
+            retry_after: retry_after
+                .and_then(|it| parse_retry_after(it.to_str().ok()?, Utc::now())),
         }
-        request.body(message.body)
+    }
+
+    async fn post(
+        &self,
+        to: &Destination,
+        message: Message,
+        reuse: Reuse,
+    ) -> Result<(Response<Incoming>, Connection), Answer> {
+        let target = to.target.as_ref();
+        let target = target.map_err(|error| Answer::Unreachable(root_cause(error)))?;
+        let mut post = request(to, target, message, reuse);
+        loop {
+            let idle = to.idle.take();
+            let is_new = idle.is_none();
+            let mut connection = match idle {
+                Some(connection) => connection,
+                // Boxed, or every request would move this large future about.
+                None => Box::pin(self.connect(to, target)).await?,
+            };
+            match connection.send(target, post).await {
+                Ok(response) => return Ok((response, connection)),
+                Err(Failure::Unsent(unsent, _)) if !is_new => post = *unsent,
+                Err(Failure::Unsent(_, error) | Failure::Broken(error)) => {
+                    return Err(Answer::Broken(root_cause(&error)));
+                }
+            }
+        }
+    }
+
+    async fn connect(&self, to: &Destination, target: &Target) -> Result<Connection, Answer> {
+        let connection = if to.is_tenants {
+            self.connector.for_tenant(&to.url, &target.uri).await
+        } else {
+            self.connector.for_operator(&target.uri).await
+        };
+        connection.map_err(|error| Answer::Unreachable(root_cause(&*error)))
     }
 }
 
-async fn read(mut response: Response, from: &Destination) -> Answer {
-    let retry_after = response.headers().get(RETRY_AFTER);
-    let retry_after = retry_after.and_then(|it| parse_retry_after(it.to_str().ok()?, Utc::now()));
-    let mut body = Vec::new();
-    let start_of_body = async {
-        while body.len() < READ_BYTES
-            && let Ok(Some(chunk)) = response.chunk().await
-        {
-            body.extend(&chunk[..chunk.len().min(READ_BYTES - body.len())]);
-        }
-    };
-    let _ = timeout(BODY_PATIENCE.min(from.timeout), start_of_body).await;
-    let text = from.redact(String::from_utf8_lossy(&body).into_owned());
-    Answer::Http {
-        status: response.status().as_u16(),
-        text: printable(text[..text.floor_char_boundary(KEPT_BYTES)].trim()),
-        retry_after,
+/// No header holds anything of an entry but its id, which is a hash.
+fn request(to: &Destination, target: &Target, message: Message, reuse: Reuse) -> Post {
+    let now = Utc::now();
+    let signature = to.sign(&message, now);
+    let value = |text: String| HeaderValue::try_from(text).expect("hex and Base64 fit a header");
+    let own = [
+        (
+            const { HeaderName::from_static("webhook-id") },
+            value(message.id),
+        ),
+        (
+            const { HeaderName::from_static("webhook-timestamp") },
+            now.timestamp().into(),
+        ),
+        (
+            const { HeaderName::from_static("webhook-signature") },
+            value(signature),
+        ),
+    ];
+    // With room for `connection` and `content-length`.
+    let mut headers = HeaderMap::with_capacity(target.headers.len() + own.len() + 2);
+    let shared = target.headers.iter();
+    headers.extend(shared.map(|(name, value)| (name.clone(), value.clone())));
+    headers.extend(own);
+    if reuse == Reuse::Close {
+        headers.insert(CONNECTION, HeaderValue::from_static("close"));
     }
+    let mut post = Post::new(message.body.into());
+    *post.method_mut() = Method::POST;
+    *post.uri_mut() = target.path.clone();
+    *post.headers_mut() = headers;
+    post
 }
 
-fn root_cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn Error), |&it| it.source());
-    bounded(&causes.last().unwrap_or(&error).to_string())
+/// Reads the start of a body. Returns whether that was all of it.
+async fn read(body: &mut Incoming, start: &mut Vec<u8>) -> bool {
+    while start.len() < READ_BYTES {
+        match body.frame().await {
+            None => return true,
+            Some(Err(_)) => return false,
+            Some(Ok(frame)) => {
+                let data = frame.into_data().unwrap_or_default();
+                start.extend(&data[..data.len().min(READ_BYTES - start.len())]);
+            }
+        }
+    }
+    false
+}
+
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |&it| it.source());
+    bounded(&causes.last().unwrap_or(error).to_string())
 }

@@ -29,6 +29,8 @@ pub struct Board {
     pub(super) extra_requests: usize,
     /// The endpoints with a request in flight.
     pub(super) sending_lanes: usize,
+    /// Whether a lane has run low since this was cleared.
+    pub(super) has_run_low: bool,
     max_requests: usize,
     /// After this, another worker may have the endpoints.
     pub lease_ends: Instant,
@@ -50,6 +52,7 @@ impl Board {
             health_changes: HashMap::new(),
             extra_requests: 0,
             sending_lanes: 0,
+            has_run_low: false,
             max_requests,
             lease_ends: Instant::now(),
         }
@@ -116,7 +119,7 @@ impl Board {
         };
         let mut holders = 0;
         for lane in self.lanes.values_mut() {
-            lane.tidy();
+            lane.tidy(now);
             let bytes = lane.bytes();
             plan.budget = plan.budget.saturating_sub(bytes);
             holders += usize::from(bytes > 0);
@@ -215,14 +218,17 @@ impl Board {
             self.sending_lanes += 1;
         }
         lane.is_probing = is_in_doubt && lane.health.take_probe();
+        let was_low = lane.is_low();
+        let runs = if lane.is_probing {
+            Vec::new()
+        } else {
+            lane.take()
+        };
+        self.has_run_low |= (lane.is_low() && !was_low) || !lane.has_ready();
         Some(Job {
             endpoint: lane.endpoint.clone(),
             reuse: lane.begin_request(now),
-            runs: if lane.is_probing {
-                Vec::new()
-            } else {
-                lane.take()
-            },
+            runs,
             evidence,
         })
     }

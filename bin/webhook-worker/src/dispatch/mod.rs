@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use outbox_core::OutboxSettings;
 use runtime::lock;
+use tokio::sync::Notify;
 use webhook_core::Reuse;
 
 pub use board::Board;
@@ -22,6 +23,8 @@ use crate::request::Courier;
 pub struct Dispatcher {
     board: Mutex<Board>,
     courier: Courier,
+    /// Notified when a lane is running out of deliveries.
+    pub running_low: Notify,
     pub meters: Arc<Meters>,
 }
 
@@ -49,6 +52,7 @@ impl Dispatcher {
         Arc::new(Self {
             board: Mutex::new(Board::new(policy, max_requests)),
             courier,
+            running_low: Notify::new(),
             meters,
         })
     }
@@ -89,6 +93,10 @@ impl Dispatcher {
         }
         let mut board = self.board();
         board.finish(job, exchange);
-        board.jobs_of(&endpoint.options.name, Instant::now())
+        let jobs = board.jobs_of(&endpoint.options.name, Instant::now());
+        if std::mem::take(&mut board.has_run_low) {
+            self.running_low.notify_one();
+        }
+        jobs
     }
 }

@@ -9,7 +9,7 @@ use store::Db;
 use webhook_core::{ChannelTemplate, Destination, Entry, Message, Publication, Reuse, Sender};
 
 use super::stored::Stored;
-use crate::{Error, Ops, Result};
+use crate::{Ops, Result};
 
 /// Stands for `{tenant}` where the endpoint has none of its own.
 const SAMPLE_TENANT: &str = "holdfast.test";
@@ -41,7 +41,6 @@ impl Ops {
 
         let secrets = endpoint.secrets(&self.vault()?)?;
         let sender = Sender::new(self.webhook_settings()?.address_rule());
-        let sender = sender.map_err(Error::refused)?;
         let to = Destination::new(secrets, endpoint.tenant.as_deref(), endpoint.timeout());
         let sample = Message::sample(endpoint.batch.is_some());
         let began = Instant::now();

@@ -1,14 +1,16 @@
 //! A server that accepts every request but those to `/hang`, and notes each entry's first arrival.
+//! It shares the cores with the sender, so it has no framework.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
-use axum::Router;
-use axum::extract::State;
-use axum::http::StatusCode;
-use axum::routing::post;
-use bytes::Bytes;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Request, Response};
+use hyper_util::rt::TokioIo;
 use runtime::lock;
 use serde::Deserialize;
 use tokio::net::TcpListener;
@@ -44,14 +46,10 @@ impl Receiver {
     pub async fn start() -> anyhow::Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let arrivals = Arrivals::default();
-        let routes = Router::new()
-            .route("/", post(receive))
-            .route("/hang", post(std::future::pending::<()>))
-            .with_state(arrivals.clone());
         Ok(Self {
             url: format!("http://{}/", listener.local_addr()?),
+            server: tokio::spawn(serve(listener, arrivals.clone())),
             arrivals,
-            server: tokio::spawn(axum::serve(listener, routes).into_future()),
         })
     }
 
@@ -72,13 +70,27 @@ impl Drop for Receiver {
     }
 }
 
-async fn receive(State(arrivals): State<Arrivals>, body: Bytes) -> StatusCode {
-    let Ok(Body { data }) = serde_json::from_slice(&body) else {
-        return StatusCode::BAD_REQUEST;
-    };
-    let now = SystemTime::now().duration_since(UNIX_EPOCH);
-    let seconds = now.unwrap_or_default().as_secs_f64() - data.payload.sent;
-    let mut arrivals = lock(&arrivals);
-    arrivals.entry(data.payload.n).or_insert(seconds * 1000.);
-    StatusCode::NO_CONTENT
+async fn serve(listener: TcpListener, arrivals: Arrivals) -> std::io::Result<()> {
+    loop {
+        let (stream, _) = listener.accept().await?;
+        let arrivals = arrivals.clone();
+        let service = service_fn(move |request| receive(arrivals.clone(), request));
+        tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+    }
+}
+
+async fn receive(
+    arrivals: Arrivals,
+    request: Request<Incoming>,
+) -> anyhow::Result<Response<String>> {
+    if request.uri().path() == "/hang" {
+        return std::future::pending().await;
+    }
+    let body = request.collect().await?.to_bytes();
+    let Body { data } = serde_json::from_slice(&body)?;
+    let seconds = UNIX_EPOCH.elapsed()?.as_secs_f64() - data.payload.sent;
+    lock(&arrivals)
+        .entry(data.payload.n)
+        .or_insert(seconds * 1000.);
+    Ok(Response::builder().status(204).body(String::new())?)
 }

@@ -1,6 +1,7 @@
 //! `webhook-worker` and `holdfast webhook`, against receivers on loopback.
 
 mod channels;
+mod connections;
 mod delivery;
 mod letters;
 mod options;
