@@ -1,10 +1,9 @@
-// BullMQ, adding jobs in bulk while a worker completes them.
-// `bullmq.mjs REDIS_PORT COUNT` prints the seconds.
+// BullMQ, adding jobs while a worker completes them.
+// `bullmq.mjs REDIS_PORT COUNT BATCH IN_FLIGHT` prints the seconds.
 
 import { Queue, Worker } from "bullmq";
 
-const [port, count] = process.argv.slice(2).map(Number);
-const BATCH = 500;
+const [port, count, batch, inFlight] = process.argv.slice(2).map(Number);
 const connection = { host: "127.0.0.1", port };
 
 const queue = new Queue("work", { connection, defaultJobOptions: { removeOnComplete: true } });
@@ -18,9 +17,16 @@ const finished = new Promise((resolve) => {
     if (completed === count) resolve(null);
   });
 });
-const jobs = Array(BATCH).fill({ name: "message", data: "x".repeat(256) });
+const job = { name: "message", data: "x".repeat(256) };
+const jobs = Array(batch).fill(job);
+let added = 0;
+const add = async () => {
+  while (added < count) {
+    added += batch;
+    await (batch === 1 ? queue.add(job.name, job.data) : queue.addBulk(jobs));
+  }
+};
 const began = performance.now();
-for (let added = 0; added < count; added += BATCH) await queue.addBulk(jobs);
-await finished;
+await Promise.all([finished, ...Array.from({ length: inFlight }, add)]);
 console.log((performance.now() - began) / 1000);
 await Promise.all([worker.close(), queue.close()]);

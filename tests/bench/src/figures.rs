@@ -43,9 +43,13 @@ impl Figures {
     }
 }
 
+/// Between two values it interpolates, so the median of an even number favours neither.
 fn quantile(values: &mut [f64], share: f64) -> f64 {
     values.sort_by(f64::total_cmp);
-    values[((values.len() - 1) as f64 * share).round() as usize]
+    let place = (values.len() - 1) as f64 * share;
+    let below = values[place.floor() as usize];
+    let above = values[place.ceil() as usize];
+    below + (above - below) * place.fract()
 }
 
 fn rounded(value: f64) -> String {
@@ -53,5 +57,17 @@ fn rounded(value: f64) -> String {
         format!("{value:.0}")
     } else {
         format!("{value:.2}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_median_of_an_even_number_is_halfway_between_the_middle_two() {
+        assert_eq!(quantile(&mut [40., 10., 30., 20.], 0.5), 25.);
+        assert_eq!(quantile(&mut [30., 10., 20.], 0.5), 20.);
+        assert_eq!(quantile(&mut [7.], 0.99), 7.);
     }
 }

@@ -4,69 +4,82 @@
 use std::time::Instant;
 
 use anyhow::{Context as _, ensure};
-use async_nats::jetstream::consumer::{PullConsumer, pull};
+use async_nats::jetstream::consumer::pull;
 use async_nats::jetstream::{self, Context, stream};
-use bytes::Bytes;
+use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt};
 use tempfile::TempDir;
 use testkit::{Port, Process, Program};
 
 use crate::rig::{LOADS, Rig, paced, until};
-use crate::scheduler::{MESSAGES, text};
+use crate::scheduler::{Workload, text};
 
-const SUBJECT: &str = "work";
+const STREAM: &str = "work";
 
 struct Server {
     publisher: Context,
-    consumer: PullConsumer,
-    _running: (Process, TempDir, Port),
+    port: Port,
+    _running: (Process, TempDir),
+}
+
+async fn connect(port: &Port) -> anyhow::Result<Context> {
+    let client = async_nats::connect(port.address().to_string()).await?;
+    Ok(jetstream::new(client))
+}
+
+fn subject(session: i64) -> String {
+    format!("{STREAM}.{session}")
 }
 
 impl Server {
     async fn start() -> anyhow::Result<Self> {
         let port = Port::reserve();
         let folder = TempDir::new()?;
-        let server = Program::at("nats-server").args([
-            "-js",
-            "-a",
-            "127.0.0.1",
-            "-p",
-            &port.number().to_string(),
-            "-sd",
-        ]);
+        let server = Program::at("nats-server")
+            .args(["-js", "-a", "127.0.0.1", "-p", &port.number().to_string()])
+            .arg("-sd");
         let process = server.arg(folder.path()).spawn();
         process.wait_for_log("Server is ready").await;
-        let connect = async || {
-            anyhow::Ok(jetstream::new(
-                async_nats::connect(port.address().to_string()).await?,
-            ))
-        };
-        let retention = stream::RetentionPolicy::WorkQueue;
-        let name = SUBJECT.to_owned();
-        let queue = connect()
-            .await?
-            .create_stream(stream::Config {
-                name,
-                retention,
-                ..Default::default()
-            })
-            .await?;
-        let durable = pull::Config {
-            durable_name: Some("client".to_owned()),
-            max_ack_pending: 5120,
+        let publisher = connect(&port).await?;
+        let queue = stream::Config {
+            name: STREAM.to_owned(),
+            subjects: vec![format!("{STREAM}.*")],
+            retention: stream::RetentionPolicy::WorkQueue,
             ..Default::default()
         };
-        let consumer = queue.create_consumer(durable).await?;
+        publisher.create_stream(queue).await?;
         Ok(Self {
-            publisher: connect().await?,
-            consumer,
-            _running: (process, folder, port),
+            publisher,
+            port,
+            _running: (process, folder),
         })
     }
 
-    async fn publish(&self, body: Bytes) -> anyhow::Result<()> {
-        self.publisher.publish(SUBJECT, body).await?.await?;
+    /// A client with a connection and a consumer of its own.
+    async fn session(&self, session: i64) -> anyhow::Result<pull::Stream> {
+        let durable = pull::Config {
+            durable_name: Some(format!("s{session}")),
+            filter_subject: subject(session),
+            max_ack_pending: 5120,
+            ..Default::default()
+        };
+        let client = connect(&self.port).await?;
+        let consumer = client.create_consumer_on_stream(durable, STREAM).await?;
+        let messages = consumer.stream().max_messages_per_batch(1000);
+        Ok(messages.messages().await?)
+    }
+
+    async fn publish(&self, session: i64, number: u128) -> anyhow::Result<()> {
+        let sent = self
+            .publisher
+            .publish(subject(session), text(number).into());
+        sent.await?.await?;
         Ok(())
+    }
+
+    async fn is_empty(&self) -> bool {
+        let queue = self.publisher.get_stream(STREAM).await;
+        queue.is_ok_and(|it| it.cached_info().state.messages == 0)
     }
 }
 
@@ -83,47 +96,46 @@ async fn receive(
     Ok(())
 }
 
-pub async fn throughput(rig: &Rig) -> anyhow::Result<()> {
+/// It has no batches, so it gets as many single publishes in flight as they would hold.
+pub async fn throughput(rig: &Rig, workload: &Workload) -> anyhow::Result<()> {
+    let Workload {
+        messages, sessions, ..
+    } = *workload;
     let server = Server::start().await?;
-    let mut messages = server
-        .consumer
-        .stream()
-        .max_messages_per_batch(1000)
-        .messages()
-        .await?;
-    let bodies: Vec<_> = (0..MESSAGES)
-        .map(|number| Ok(Bytes::from(text(number as u128))))
-        .collect();
+    let clients = futures_util::stream::iter(0..sessions).map(|session| server.session(session));
+    let clients: Vec<_> = clients.buffered(10).try_collect().await?;
+
     let began = Instant::now();
-    let mut sum = 0;
-    let publish = futures_util::stream::iter(bodies)
-        .try_for_each_concurrent(1000, |body| server.publish(body));
-    tokio::try_join!(
-        publish,
-        receive(&mut messages, MESSAGES, |number| sum += number as i64)
-    )?;
-    until(async || {
-        server
-            .consumer
-            .get_info()
-            .await
-            .is_ok_and(|info| info.num_ack_pending == 0)
-    })
-    .await?;
-    rig.figures
-        .rate("scheduler: JetStream", MESSAGES, began.elapsed());
-    ensure!(sum == (0..MESSAGES).sum::<i64>(), "messages are missing");
+    let readers = try_join_all(clients.into_iter().map(|mut client| {
+        tokio::spawn(async move {
+            let mut sum = 0;
+            receive(&mut client, messages / sessions, |number| {
+                sum += number as i64
+            })
+            .await?;
+            // It stays open until its last ack has counted.
+            anyhow::Ok((sum, client))
+        })
+    }));
+    let in_flight = workload.in_flight * workload.batch as usize;
+    let numbers = futures_util::stream::iter(0..messages).map(Ok);
+    let publish = |number| server.publish(number % sessions, number as u128);
+    numbers.try_for_each_concurrent(in_flight, publish).await?;
+    let received: Vec<_> = readers.await?.into_iter().collect::<Result<_, _>>()?;
+    until(async || server.is_empty().await).await?;
+    let name = format!("{}: JetStream", workload.name);
+    rig.figures.rate(&name, messages, began.elapsed());
+    let sum: i64 = received.iter().map(|(sum, _)| sum).sum();
+    ensure!(sum == (0..messages).sum::<i64>(), "messages are missing");
     Ok(())
 }
 
 pub async fn latency(rig: &Rig) -> anyhow::Result<()> {
     let server = Server::start().await?;
-    let mut messages = server.consumer.messages().await?;
+    let mut messages = server.session(0).await?;
     let clock = Instant::now();
     for load in LOADS {
-        let publish = paced(load, |_| {
-            server.publish(text(clock.elapsed().as_micros()).into())
-        });
+        let publish = paced(load, |_| server.publish(0, clock.elapsed().as_micros()));
         let mut millis = Vec::new();
         let note = |sent| millis.push((clock.elapsed().as_micros() - sent) as f64 / 1000.);
         tokio::try_join!(receive(&mut messages, load.count.into(), note), publish)?;

@@ -28,8 +28,9 @@ pub const LOADS: [Load; 2] = [
     },
     Load {
         name: "when idle",
-        pause: Duration::from_millis(430),
-        count: 15,
+        // Longer than any poll takes to slow down, and out of step with them all.
+        pause: Duration::from_millis(137),
+        count: 300,
     },
 ];
 

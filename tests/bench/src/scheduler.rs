@@ -7,7 +7,7 @@ use futures_util::future::try_join_all;
 use futures_util::{SinkExt, StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::json;
-use testkit::{Daemon, Redis, http_client};
+use testkit::{Daemon, Program, Redis, http_client};
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, connect_async_with_config};
@@ -15,10 +15,35 @@ use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, connect_async_with_conf
 use crate::jetstream;
 use crate::rig::{self, LOADS, Rig, paced, until};
 
-pub const MESSAGES: i64 = 200_000;
 pub const BYTES: usize = 256;
-const SESSIONS: i64 = 10;
 const BATCH: i64 = 500;
+
+pub struct Workload {
+    pub name: &'static str,
+    pub messages: i64,
+    pub sessions: i64,
+    /// Messages in one request.
+    pub batch: i64,
+    /// Requests under way at once.
+    pub in_flight: usize,
+}
+
+const WORKLOADS: [Workload; 2] = [
+    Workload {
+        name: "scheduler, batches to 10 sessions",
+        messages: 200_000,
+        sessions: 10,
+        batch: BATCH,
+        in_flight: 2,
+    },
+    Workload {
+        name: "scheduler, one by one to 5,000 sessions",
+        messages: 100_000,
+        sessions: 5000,
+        batch: 1,
+        in_flight: 200,
+    },
+];
 
 pub type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
 
@@ -109,68 +134,84 @@ async fn receive(
 
 pub async fn throughput(rig: &Rig) -> anyhow::Result<()> {
     for _ in 0..rig.runs {
-        holdfast(rig).await?;
+        for workload in &WORKLOADS {
+            holdfast(rig, workload).await?;
+            if let Some(script) = rig.node("bullmq.mjs") {
+                bullmq(rig, script, workload).await?;
+                jetstream::throughput(rig, workload).await?;
+            }
+        }
         xadd(rig).await?;
-        let Some(bullmq) = rig.node("bullmq.mjs") else {
-            continue;
-        };
-        let redis = rig::redis().await;
-        let jobs = MESSAGES / 4;
-        let seconds = bullmq
-            .args([redis.address().port().to_string(), jobs.to_string()])
-            .run()
-            .await
-            .success();
-        rig.figures.rate(
-            "scheduler: BullMQ",
-            jobs,
-            Duration::from_secs_f64(seconds.trim().parse()?),
-        );
-        jetstream::throughput(rig).await?;
     }
     Ok(())
 }
 
-async fn holdfast(rig: &Rig) -> anyhow::Result<()> {
+/// It has no sessions: one worker takes every job.
+async fn bullmq(rig: &Rig, script: Program, workload: &Workload) -> anyhow::Result<()> {
+    let redis = rig::redis().await;
+    let jobs = workload.messages / 4;
+    let script = script
+        .args([redis.address().port().to_string(), jobs.to_string()])
+        .args([workload.batch.to_string(), workload.in_flight.to_string()]);
+    let took = Duration::from_secs_f64(script.run().await.success().trim().parse()?);
+    rig.figures
+        .rate(&format!("{}: BullMQ", workload.name), jobs, took);
+    Ok(())
+}
+
+async fn holdfast(rig: &Rig, workload: &Workload) -> anyhow::Result<()> {
+    let Workload {
+        messages,
+        sessions,
+        batch,
+        ..
+    } = *workload;
     let redis = rig::redis().await;
     let here = instance(rig, &redis, "a").await;
     let there = instance(rig, &redis, "b").await;
     let client = http_client();
-    let mut sockets =
-        try_join_all((0..SESSIONS).map(|session| connect(&there, session, 128 << 10))).await?;
-    let batch = |first| {
-        (first..first + BATCH)
-            .map(|n| envelope(n % SESSIONS, n as u128))
-            .collect::<Vec<_>>()
-            .join(",")
+    // The client clears its whole buffer for each read, so a large one suits only a busy socket.
+    let read_buffer = if batch > 1 { 128 << 10 } else { 2 << 10 };
+    let sockets = stream::iter(0..sessions).map(|session| connect(&there, session, read_buffer));
+    let sockets: Vec<_> = sockets.buffered(100).try_collect().await?;
+    let body = |first| {
+        let numbers = first..first + batch;
+        let envelopes: Vec<_> = numbers.map(|n| envelope(n % sessions, n as u128)).collect();
+        match envelopes.as_slice() {
+            [only] => only.clone(),
+            _ => format!("[{}]", envelopes.join(",")),
+        }
     };
-    let bodies: Vec<_> = (0..MESSAGES)
-        .step_by(BATCH as usize)
-        .map(|first| format!("[{}]", batch(first)))
-        .collect();
+    let bodies: Vec<_> = (0..messages).step_by(batch as usize).map(body).collect();
 
     let began = Instant::now();
     let publish = stream::iter(bodies)
         .map(Ok)
-        .try_for_each_concurrent(2, |body| post(&client, &here, body));
-    let receive = try_join_all(sockets.iter_mut().map(async |socket| {
-        let mut sum = 0;
-        receive(socket, MESSAGES / SESSIONS, |number| sum += number as i64)
-            .await
-            .map(|()| sum)
-    }));
-    let ((), sums) = tokio::try_join!(publish, receive)?;
-    until(async || there.metric("scheduler_acked_total", &[]).await >= MESSAGES as f64).await?;
-    rig.figures
-        .rate("scheduler: Holdfast", MESSAGES, began.elapsed());
-    ensure!(
-        sums.iter().sum::<i64>() == (0..MESSAGES).sum::<i64>(),
-        "messages are missing"
-    );
+        .try_for_each_concurrent(workload.in_flight, |body| post(&client, &here, body));
+    let readers = sockets.into_iter().map(|mut socket| {
+        tokio::spawn(async move {
+            let mut sum = 0;
+            receive(&mut socket, messages / sessions, |number| {
+                sum += number as i64
+            })
+            .await?;
+            // It stays open until its last ack has counted.
+            anyhow::Ok((sum, socket))
+        })
+    });
+    let readers = try_join_all(readers);
+    publish.await?;
+    let received: Vec<_> = readers.await?.into_iter().collect::<Result<_, _>>()?;
+    until(async || there.metric("scheduler_acked_total", &[]).await >= messages as f64).await?;
+    let name = format!("{}: Holdfast", workload.name);
+    rig.figures.rate(&name, messages, began.elapsed());
+    let sum: i64 = received.iter().map(|(sum, _)| sum).sum();
+    ensure!(sum == (0..messages).sum::<i64>(), "messages are missing");
     Ok(())
 }
 
 async fn xadd(rig: &Rig) -> anyhow::Result<()> {
+    const MESSAGES: i64 = 200_000;
     let redis = rig::redis().await;
     let mut connection = redis.connect().await;
     let mut pipeline = redis::pipe();
