@@ -1,12 +1,14 @@
 //! The scheduler's instances and jobs.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use streams_core::dlq::{self, Lasting};
 use streams_core::jobs::{JobOverview, Rest};
 use streams_core::registry::Instance;
 
-use super::daemon::DaemonStatus;
+use super::daemon::{DaemonStatus, Dependency};
 use crate::{Result, Servers};
 
 /// Everything in Redis.
@@ -44,6 +46,16 @@ pub struct SchedulerDetails {
 pub struct RelayDetails {
     /// Why it has not begun to serve the queue.
     pub cause: Option<String>,
+    /// Once it has begun.
+    pub dependencies: BTreeMap<String, Dependency>,
+}
+
+impl RelayDetails {
+    /// Why it stores no heartbeat in Postgres.
+    pub fn cause_of_silence(&self) -> Option<&str> {
+        let outage = || self.dependencies.get("postgres")?.cause.as_deref();
+        self.cause.as_deref().or_else(outage)
+    }
 }
 
 impl Scheduler {

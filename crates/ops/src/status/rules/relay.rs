@@ -8,7 +8,7 @@ pub(super) fn unserved(it: &Projection, snapshot: &Snapshot) -> Finding {
     let waiting = it.stats.lag;
     let mut summary = format!("No scheduler serves it, and {waiting} messages and jobs wait.");
     let mut statuses = snapshot.scheduler.iter().flat_map(|it| &it.statuses);
-    let next = match statuses.find_map(|status| status.details.relay.cause.as_ref()) {
+    let next = match statuses.find_map(|status| status.details.relay.cause_of_silence()) {
         Some(cause) => {
             summary += &format!(" A running one says: {cause}");
             "mend that, or start another scheduler with this DATABASE_URL"
@@ -64,12 +64,16 @@ mod tests {
 
     #[test]
     fn a_scheduler_that_does_not_serve_the_queue_is_quoted() {
-        let mut snapshot = snapshot();
-        snapshot.scheduler = Some(Scheduler {
-            statuses: vec![daemon(json!({"relay": {"cause": "wrong password"}}))],
-            ..Scheduler::default()
-        });
-        let finding = unserved(&working(RELAY), &snapshot);
-        assert!(finding.summary.ends_with("says: wrong password"));
+        let never_began = json!({"cause": "wrong password"});
+        let was_cut_off = json!({"dependencies": {"postgres": {"cause": "wrong password"}}});
+        for relay in [never_began, was_cut_off] {
+            let mut snapshot = snapshot();
+            snapshot.scheduler = Some(Scheduler {
+                statuses: vec![daemon(json!({"relay": relay}))],
+                ..Scheduler::default()
+            });
+            let finding = unserved(&working(RELAY), &snapshot);
+            assert!(finding.summary.ends_with("says: wrong password"), "{relay}");
+        }
     }
 }
