@@ -31,8 +31,8 @@ pub struct Cause {
     pub part: &'static str,
     /// Its summary has one phrase of each list, in any case.
     pub words: &'static [&'static [&'static str]],
-    /// Only what an operator chose may be a mere note.
-    pub is_chosen: bool,
+    /// Only what an operator chose, or what is a problem after a minute, may be a mere note.
+    pub may_be_a_note: bool,
 }
 
 impl Cause {
@@ -40,7 +40,7 @@ impl Cause {
         Self {
             part,
             words,
-            is_chosen: false,
+            may_be_a_note: false,
         }
     }
 }
@@ -65,7 +65,7 @@ impl Diagnosis {
             let is_loud = finding.severity == "problem" && self.exit_code == 1;
             finding.part.starts_with(cause.part)
                 && cause.words.iter().all(has_one_of)
-                && (is_loud || cause.is_chosen)
+                && (is_loud || cause.may_be_a_note)
         };
         self.findings.iter().filter(names_it).cloned().collect()
     }

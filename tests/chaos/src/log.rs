@@ -1,19 +1,11 @@
-//! The chronicle's log: a reader that follows its feed, and the proof at the end.
+//! The chronicle's log: its keys, and the proof at the end.
 
-use std::time::Duration;
-
-use anyhow::{anyhow, ensure};
-use reqwest::StatusCode;
+use anyhow::ensure;
 use serde::Deserialize;
 use tempfile::NamedTempFile;
-use testkit::http_client;
-use tokio::time::sleep;
 
-use crate::wait::{PATIENCE, POLL, until};
+use crate::wait::{PATIENCE, until};
 use crate::world::{World, built};
-
-/// A frozen worker never answers.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Deserialize)]
 pub struct LogKeys {
@@ -25,47 +17,6 @@ impl LogKeys {
     pub async fn generate() -> anyhow::Result<Self> {
         let keygen = built("holdfast").args(["log", "keygen", "chaos", "--json"]);
         Ok(serde_json::from_value(keygen.run().await.json())?)
-    }
-}
-
-#[derive(Deserialize)]
-struct Page {
-    entries: Vec<Entry>,
-    cursor: String,
-}
-
-#[derive(Deserialize)]
-struct Entry {
-    position: i64,
-    event_id: i64,
-}
-
-/// Asks any worker for each page. It returns only if its cursor is refused, which no fault excuses.
-pub async fn follow_feed(world: &World) -> anyhow::Error {
-    let client = http_client();
-    let workers = world.running("chronicle-worker");
-    let mut path = "/api/feed?wait=1".to_owned();
-    loop {
-        let worker = workers[fastrand::usize(..workers.len())];
-        let request = client.get(worker.url(&path)).timeout(REQUEST_TIMEOUT);
-        let answer = async { request.send().await?.error_for_status()?.json().await };
-        let answer: reqwest::Result<Page> = answer.await;
-        match answer {
-            Ok(page) => {
-                let entries = page.entries.iter().map(|it| (it.position, it.event_id));
-                world.ledger.borrow_mut().feed.extend(entries);
-                path = format!("/api/feed?wait=1&after={}", page.cursor);
-            }
-            Err(error)
-                if error
-                    .status()
-                    .as_ref()
-                    .is_some_and(StatusCode::is_client_error) =>
-            {
-                return anyhow!("{} refused the feed's cursor: {error}", worker.name);
-            }
-            Err(_) => sleep(POLL).await,
-        }
     }
 }
 

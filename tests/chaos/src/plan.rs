@@ -5,7 +5,10 @@ use std::time::Duration;
 
 /// The mean time from the start of one fault to that of the next. Most last longer, so they
 /// overlap.
-const SPACING: Duration = Duration::from_millis(1200);
+const SPACING: Duration = Duration::from_secs(1);
+
+/// A stall that is planned to last longer must show in the status before it is lifted.
+pub const LONG: Duration = Duration::from_secs(4);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -53,6 +56,10 @@ pub enum PartialFault {
     LockTimeline,
     ReadOnly,
     FailOneNode,
+    DenyChannels,
+    ModelDown,
+    ModelHangs,
+    ModelGarbles,
     LimitEachCall,
     RefuseWideRanges,
 }
@@ -68,6 +75,7 @@ pub enum Upset {
     RewindCursor,
     Replay,
     Rebuild,
+    AlterTable,
 }
 
 impl fmt::Display for Kind {
@@ -105,16 +113,21 @@ const DECK: &[(Kind, usize)] = &[
     (Kind::Partial(PartialFault::LockTimeline), 1),
     (Kind::Partial(PartialFault::ReadOnly), 1),
     (Kind::Partial(PartialFault::FailOneNode), 1),
+    (Kind::Partial(PartialFault::DenyChannels), 1),
+    (Kind::Partial(PartialFault::ModelDown), 1),
+    (Kind::Partial(PartialFault::ModelHangs), 1),
+    (Kind::Partial(PartialFault::ModelGarbles), 1),
     (Kind::Partial(PartialFault::LimitEachCall), 1),
     (Kind::Partial(PartialFault::RefuseWideRanges), 1),
     (Kind::Upset(Upset::HoldSnapshot), 1),
-    (Kind::Upset(Upset::ClientHops), 3),
-    (Kind::Upset(Upset::ClientStopsReading), 1),
+    (Kind::Upset(Upset::ClientHops), 4),
+    (Kind::Upset(Upset::ClientStopsReading), 2),
     (Kind::Upset(Upset::Reorg), 2),
     (Kind::Upset(Upset::LaggingNode), 1),
     (Kind::Upset(Upset::RewindCursor), 1),
     (Kind::Upset(Upset::Replay), 1),
     (Kind::Upset(Upset::Rebuild), 1),
+    (Kind::Upset(Upset::AlterTable), 4),
 ];
 
 #[derive(Debug, PartialEq)]
@@ -134,14 +147,35 @@ impl Fault {
 }
 
 pub fn draw(seed: u64, length: Duration) -> Vec<Fault> {
+    deal(DECK, seed, length)
+}
+
+/// What the first release is known to bear, and none so long that its status is judged. A restart
+/// of the search server would outlast the upgrade.
+pub fn draw_for_upgrade(seed: u64, length: Duration) -> Vec<Fault> {
+    let mut deck = DECK.to_vec();
+    deck.retain(|(kind, _)| match kind {
+        Kind::Process(_) | Kind::Link(_) => true,
+        Kind::Crash(server) => *server != Server::Search,
+        Kind::Upset(upset) => matches!(upset, Upset::ClientHops | Upset::Reorg),
+        Kind::Partial(_) => false,
+    });
+    let mut plan = deal(&deck, seed, length);
+    for fault in &mut plan {
+        fault.lasts = fault.lasts.min(LONG);
+    }
+    plan
+}
+
+fn deal(deck: &[(Kind, usize)], seed: u64, length: Duration) -> Vec<Fault> {
     let mut random = fastrand::Rng::with_seed(seed);
     let count = (length.as_millis() / SPACING.as_millis()) as usize;
     let mut kinds = Vec::new();
     while kinds.len() < count {
-        let cards = DECK.iter().flat_map(|&(kind, count)| vec![kind; count]);
-        let mut deck: Vec<_> = cards.collect();
-        random.shuffle(&mut deck);
-        kinds.extend(deck);
+        let cards = deck.iter().flat_map(|&(kind, count)| vec![kind; count]);
+        let mut cards: Vec<_> = cards.collect();
+        random.shuffle(&mut cards);
+        kinds.extend(cards);
     }
     let fault = |(place, kind)| Fault {
         kind,

@@ -1,11 +1,13 @@
-//! Small pieces of work, to show whether a path is open. None of it is in the ledger.
+//! Small pieces of work, to show whether a path is open.
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use testkit::{http_client, unique_name};
 
+use crate::clients::DRILLED_CHANNEL;
+use crate::ledger::FrameKind;
 use crate::wait::{MINUTE, until};
-use crate::world::World;
+use crate::world::{World, embedded_number};
 
 /// Work that was accepted.
 #[derive(Debug)]
@@ -14,9 +16,14 @@ pub enum Work {
         entity_type: &'static str,
         id: String,
     },
+    /// Of the document `number`, of type `verse`.
+    Vector {
+        number: i64,
+    },
     Entry {
         id: String,
     },
+    Publication,
     Jobs {
         ids: Vec<String>,
     },
@@ -34,6 +41,28 @@ impl Work {
         )
         .await?;
         Ok(Self::Document { entity_type, id })
+    }
+
+    pub async fn vector(world: &World, number: i64) -> Result<Self> {
+        let document = json!({"n": number});
+        let put = format!("put_document('verse', '{number}', '{document}')");
+        write(world, &put).await?;
+        Ok(Self::Vector { number })
+    }
+
+    /// Through the relay, which holds it while Redis refuses it. The storm's check sees this
+    /// channel too, so it goes in the ledger.
+    pub async fn publication(world: &World) -> Result<Self> {
+        let envelope = json!({"type": "send_to_channel", "channel": DRILLED_CHANNEL, "message": 0});
+        write(world, &format!("send_message('{envelope}')")).await?;
+        world.ledger.borrow_mut().channel(DRILLED_CHANNEL).accepted = 1;
+        Ok(Self::Publication)
+    }
+
+    pub async fn relayed_job(world: &World, job: Value) -> Result<Self> {
+        let submit = format!("SELECT holdfast.submit_job('{job}')::text");
+        let ids = vec![world.db.scalar(&submit).await];
+        Ok(Self::Jobs { ids })
     }
 
     pub async fn entry(world: &World) -> Result<Self> {
@@ -69,7 +98,16 @@ impl Work {
     pub async fn is_done(&self, world: &World) -> bool {
         let holds = async |condition: String| world.db.scalar(&format!("SELECT {condition}")).await;
         match self {
-            Self::Document { entity_type, id } => world.is_indexed(entity_type, id).await,
+            Self::Document { entity_type, id } => world.document(entity_type, id).await.is_some(),
+            Self::Vector { number } => {
+                let document = world.document("verse", &number.to_string()).await;
+                document.as_ref().and_then(embedded_number) == Some(*number)
+            }
+            Self::Publication => {
+                let ledger = world.ledger.borrow();
+                let mut subscribers = ledger.channels[DRILLED_CHANNEL].frames.values();
+                subscribers.all(|seen| seen.iter().any(|it| it.kind == FrameKind::Publication(0)))
+            }
             Self::Entry { id } => {
                 holds(format!(
                     "EXISTS (SELECT FROM holdfast.chronicle_entries WHERE entity_id = '{id}')"

@@ -35,6 +35,7 @@ pub async fn inject(world: &World, server: Server, fault: &Fault) -> anyhow::Res
         Server::Redis => {
             let mut redis = world.redis.lock().await;
             redis.process().kill();
+            world.ledger.borrow_mut().redis_restarts += 1;
             let shown = lasts_and_shows(world, world.elder("scheduler"), "redis", fault).await;
             redis.restart().await;
             shown?;

@@ -5,17 +5,26 @@ mod link;
 pub mod partial;
 mod process;
 mod recovery;
+mod schema;
 mod upset;
 
 use std::time::Instant;
 
+use futures_util::future::join_all;
+
 pub use recovery::all_are_ready;
+pub use upset::rebuild;
 
 use crate::plan::{Fault, Kind};
 use crate::world::World;
 
+pub async fn inject_all(world: &World, plan: &[Fault]) {
+    let began = Instant::now();
+    join_all(plan.iter().map(|fault| inject(world, fault, began))).await;
+}
+
 /// Waits for the fault's time, counted from `began`.
-pub async fn inject(world: &World, fault: &Fault, began: Instant) {
+async fn inject(world: &World, fault: &Fault, began: Instant) {
     tokio::time::sleep_until((began + fault.at).into()).await;
     let announce = |subject: &str| {
         let seconds = began.elapsed().as_secs_f64();

@@ -76,6 +76,10 @@ pub async fn inject(world: &World, kind: PartialFault, fault: &Fault) -> Result<
                 .during(lasts)
                 .await
         }
+        PartialFault::ModelDown => world.model.down.during(lasts).await,
+        PartialFault::ModelHangs => world.model.hangs.during(lasts).await,
+        PartialFault::ModelGarbles => world.model.garbles.during(lasts).await,
+        PartialFault::DenyChannels => deny_channels(world, lasts).await,
         PartialFault::LimitEachCall => world.rpc_faults.limit_each_call.during(lasts).await,
         PartialFault::RefuseWideRanges => world.rpc_faults.refuse_wide_ranges.during(lasts).await,
     }
@@ -145,5 +149,32 @@ pub async fn read_only<T>(world: &World, body: impl Body<T>) -> Result<T> {
     alter("ALTER SYSTEM RESET default_transaction_read_only").await?;
     let is_writable = async || !is_read_only().await;
     until(MINUTE, "the reload", is_writable).await?;
+    outcome
+}
+
+/// Redis denies `INFO`, which only channels need.
+pub async fn deny_channels<T>(world: &World, body: impl Body<T>) -> Result<T> {
+    let set = async |rule| {
+        let redis = world.redis.lock().await;
+        redis.execute(&["ACL", "SETUSER", "default", rule]).await;
+    };
+    set("-info").await;
+    let outcome = body.await;
+    set("+info").await;
+    outcome
+}
+
+/// No scheduler can reach Postgres.
+pub async fn cut_off_relay<T>(world: &World, body: impl Body<T>) -> Result<T> {
+    let schedulers = world.running("scheduler");
+    let links = schedulers.iter().flat_map(|scheduler| &scheduler.links);
+    let to_postgres = links.filter(|link| link.dependency == "postgres");
+    for link in to_postgres.clone() {
+        link.proxy.refuse().await;
+    }
+    let outcome = body.await;
+    for link in to_postgres {
+        link.proxy.restore().await;
+    }
     outcome
 }

@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::ensure;
 use tokio::time::sleep;
 
 use super::recovery::recovers;
 use crate::plan::{Fault, ProcessFault};
-use crate::wait::{MINUTE, until};
 use crate::world::World;
 
 /// Longer than every lease.
@@ -21,15 +19,10 @@ pub async fn inject(
 ) -> anyhow::Result<()> {
     let replicas = world.replicas.iter();
     let replica = fault.pick(replicas.filter(|it| kind == ProcessFault::Freeze || !it.is_elder));
-    let name = &replica.name;
     let process = || replica.process.borrow();
     let turn = replica.turn.lock().await;
-    announce(name);
-    ensure!(
-        process().exit_status().is_none(),
-        "{name} had ended by itself: {}",
-        process().logs()
-    );
+    announce(&replica.name);
+    replica.is_alive()?;
     match kind {
         ProcessFault::Freeze => {
             process().freeze();
@@ -37,17 +30,11 @@ pub async fn inject(
             process().thaw();
         }
         ProcessFault::Kill => process().kill(),
-        ProcessFault::Terminate => {
-            process().sigterm();
-            let has_ended = async || process().exit_status().is_some();
-            until(MINUTE, "the drain", has_ended).await?;
-            let is_clean = process().exit_status().is_some_and(|it| it.success());
-            ensure!(is_clean, "{name} did not exit 0");
-        }
+        ProcessFault::Terminate => replica.terminate().await?,
     }
     if kind != ProcessFault::Freeze {
         sleep(fault.lasts / 2).await;
-        replica.process.replace(replica.program.start().await);
+        replica.restart(world).await;
     }
     drop(turn);
     recovers(world, replica, fault).await

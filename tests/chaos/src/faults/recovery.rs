@@ -1,17 +1,14 @@
 //! What a daemon owes during a fault, and after it.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::ensure;
 use serde_json::Value;
 use tokio::time::sleep;
 
-use crate::plan::Fault;
+use crate::plan::{Fault, LONG};
 use crate::wait::{MINUTE, POLL, until};
-use crate::world::{Replica, World};
-
-/// A stall that is planned to last this long must show in the status before it is lifted.
-const LONG: Duration = Duration::from_secs(4);
+use crate::world::{Release, Replica, World, is_down};
 
 /// Waits until the replica's `/api/status` has the `sign` of a stall.
 pub async fn shows(
@@ -36,21 +33,24 @@ pub async fn lasts_and_shows(
     if fault.lasts <= LONG {
         return Ok(());
     }
-    let is_down = |status: &Value| status["dependencies"][dependency]["up"] == false;
-    shows(world, replica, is_down).await
+    shows(world, replica, |status| is_down(status, dependency)).await
 }
 
-/// Whether a fault is at work on the replica, or on a server that it needs.
+/// Whether a fault is at work on the replica or on a server that it needs, or the upgrade is.
 fn is_disturbed(world: &World, replica: &Replica) -> bool {
     let is_faulty = |dependency| match dependency {
         "postgres" => world.postgres_turn.try_lock().is_err(),
         "sink" => {
-            world.search_turn.try_lock().is_err() || world.search_faults.too_many_requests.is_on()
+            world.search_turn.try_lock().is_err()
+                || world.search_faults.too_many_requests.is_on()
+                || world.model.is_faulty()
         }
         "redis" => world.redis.try_lock().is_err(),
         _ => world.rpc_faults.is_any_on(),
     };
-    replica.turn.try_lock().is_err() || replica.links.iter().any(|it| is_faulty(it.dependency))
+    world.release.get() == Release::First
+        || replica.turn.try_lock().is_err()
+        || replica.links.iter().any(|it| is_faulty(it.dependency))
 }
 
 /// Faults overlap, so the time counts from the end of the last one that bears on this replica.

@@ -6,6 +6,7 @@ use anyhow::ensure;
 use serde_json::json;
 use tokio::time::sleep;
 
+use super::schema;
 use crate::plan::{Fault, Upset};
 use crate::wait::{PATIENCE, until};
 use crate::world::World;
@@ -41,18 +42,23 @@ pub async fn inject(world: &World, upset: Upset, fault: &Fault) -> anyhow::Resul
             let queue = fault.pick(["search", "chronicle"]);
             world.operate(&format!("dlq replay {queue} --all")).await?;
         }
+        Upset::AlterTable => schema::alter_table(world).await?,
         Upset::Rebuild => rebuild(world).await?,
     }
     Ok(())
 }
 
 /// One that a fault ends is run again, and resumes.
-async fn rebuild(world: &World) -> anyhow::Result<()> {
+pub async fn rebuild(world: &World) -> anyhow::Result<()> {
     let rebuild = world.command("search-worker").args(["rebuild", "rows"]);
-    let is_calm = || world.search_turn.try_lock().is_ok() && world.postgres_turn.try_lock().is_ok();
+    let is_calm = || {
+        world.search_turn.try_lock().is_ok()
+            && world.postgres_turn.try_lock().is_ok()
+            && !world.model.is_faulty()
+    };
     let mut unexplained = 0;
     loop {
-        let _ = until(PATIENCE, "both servers", async || is_calm()).await;
+        let _ = until(PATIENCE, "its servers", async || is_calm()).await;
         let process = rebuild.spawn();
         if process.wait_within(PATIENCE * 2).await.success() {
             return Ok(());
@@ -60,7 +66,7 @@ async fn rebuild(world: &World) -> anyhow::Result<()> {
         unexplained += u32::from(is_calm());
         ensure!(
             unexplained < 3,
-            "it keeps failing with both servers up: {}",
+            "it keeps failing with its servers up: {}",
             process.logs()
         );
     }

@@ -1,8 +1,11 @@
 //! The servers, the replicas and the clients of a run.
 
+mod model;
 mod replica;
 mod rpc_proxy;
 mod search_proxy;
+mod settings;
+mod setup;
 mod switch;
 
 use std::cell::{Cell, RefCell};
@@ -10,14 +13,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use serde_json::Value;
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 use tempfile::TempDir;
 use testkit::{Anvil, Database, HttpProxy, OpenSearch, Program, Redis, http_client};
 use tokio::sync::Mutex;
 
-use replica::Upstream;
-pub use replica::{Footprint, Replica};
+use model::Model;
+pub use model::{REFUSED_NUMBER, embedded_number};
+pub use replica::{Footprint, Replica, is_down};
 use rpc_proxy::RpcFaults;
 pub use search_proxy::POISON;
 use search_proxy::SearchFaults;
@@ -26,31 +30,19 @@ pub use switch::Switch;
 use crate::clients::{Client, Role};
 use crate::ledger::Ledger;
 use crate::log::LogKeys;
-use crate::wait::{MINUTE, until};
+use crate::wait::POLL;
 use crate::webhooks::{Receivers, SECRET_KEY};
 
-/// Leases and deadlines short enough for a fault of seconds to outlast them. All else is at its
-/// default.
-const SETTINGS: &str = "
-    database = { timeout = '6s', connect_timeout = '2s' }
-    elasticsearch.timeout = '4s'
-    outbox = { lease_seconds = 5, max_backoff_seconds = 3, reclaim_interval_seconds = 1 }
-    chronicle.rules.counted.required = ['n']
-    redis.timeout = '2s'
-    scheduler.phase2 = { lease = '3s', reclaim_min_idle_ms = 2000, dlq_min_idle_ms = 20000 }
-    [indexer]
-    demo_mode = true
-    lease = '3s'
-    rpc_timeout = '3s'
-    poll_interval = '250ms'
-    deadlock_stall_threshold_seconds = 10
-    deadlock_check_interval_seconds = 2";
-
-/// The storm uses the table `rows` and the documents of type `book`. The drills use the others.
-const TABLES: [&str; 2] = ["rows", "shelves"];
-const DOCUMENT_TYPES: [&str; 4] = ["book", "atlas", "memo", "label"];
+#[derive(Clone, Copy, PartialEq)]
+pub enum Release {
+    /// As `scripts/build-released` made it.
+    First,
+    Today,
+}
 
 pub struct World {
+    /// That of the oldest replica.
+    pub release: Cell<Release>,
     pub replicas: Vec<Replica>,
     pub clients: Vec<Client>,
     pub db: Database,
@@ -65,11 +57,14 @@ pub struct World {
     pub search_turn: Mutex<()>,
     pub search_faults: Arc<SearchFaults>,
     pub rpc_faults: Arc<RpcFaults>,
+    pub model: Arc<Model>,
     pub receivers: Receivers,
     pub ledger: RefCell<Ledger>,
     pub objections: RefCell<Vec<String>>,
     pub slowest_recovery: RefCell<(Duration, String)>,
     pub stalls_seen: Cell<u32>,
+    /// How often the table `rows` has been altered.
+    pub alterations: Cell<u32>,
     pub log_keys: LogKeys,
     redis_url: String,
     /// The folder of `scripts/chaos`, whose servers these are.
@@ -85,136 +80,47 @@ pub fn built(name: &str) -> Program {
 }
 
 impl World {
-    pub async fn start() -> anyhow::Result<Self> {
-        let run =
-            std::env::var_os("HOLDFAST_CHAOS_RUN").context("run this through scripts/chaos")?;
-        let redis = Redis::start_with(&["--appendonly", "yes", "--appendfsync", "always"]).await;
-        let mut world = Self {
-            replicas: Vec::new(),
-            clients: Client::all(),
-            db: Database::create().await,
-            search: OpenSearch::connect().await,
-            redis_url: redis.url().to_owned(),
-            redis: redis.into(),
-            anvil: Anvil::start().await,
-            mining: Mutex::default(),
-            postgres_turn: Mutex::default(),
-            search_turn: Mutex::default(),
-            search_faults: Arc::default(),
-            rpc_faults: Arc::default(),
-            receivers: Receivers::start().await,
-            ledger: RefCell::default(),
-            objections: RefCell::default(),
-            slowest_recovery: RefCell::default(),
-            stalls_seen: Cell::default(),
-            log_keys: LogKeys::generate().await?,
-            run: run.into(),
-            folder: TempDir::new()?,
-            proxies: Vec::new(),
+    /// Returns once no replica is of the first release.
+    pub async fn is_upgraded(&self) {
+        while self.release.get() == Release::First {
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    fn program(&self, release: Release, name: &str) -> Program {
+        let checkpoints = self.folder.path().join("checkpoints");
+        let signing_key = &self.log_keys.signing_key;
+        let program = match release {
+            Release::First => Program::released(name),
+            Release::Today => built(name)
+                .env("HOLDFAST_CHRONICLE__SIGNING_KEY", signing_key)
+                .env("HOLDFAST_CHRONICLE__CHECKPOINT_URL", checkpoints)
+                .env("HOLDFAST_WEBHOOKS__SECRET_KEY", SECRET_KEY),
         };
-        std::fs::write(world.folder.path().join("holdfast.toml"), SETTINGS)?;
-        world.anvil.deploy_token().await;
-        // Tall enough for a tear.
-        world.anvil.mine(1100).await;
-        world.create_tables().await;
-        world.receivers.add_endpoints(&world).await?;
-        world.start_replicas().await;
-        world.create_indices().await?;
-        Ok(world)
-    }
-
-    async fn create_tables(&self) {
-        self.command("holdfast")
-            .arg("migrate")
-            .run()
-            .await
-            .success();
-        for table in TABLES {
-            let create = format!("CREATE TABLE {table} (id text PRIMARY KEY, n bigint)");
-            self.db.execute(&create).await;
-            let track = self.command("holdfast").args(["track", table, "--search"]);
-            track.run().await.success();
-        }
-    }
-
-    /// The first document decides the mapping, which the poison then breaks.
-    async fn create_indices(&self) -> anyhow::Result<()> {
-        for entity_type in DOCUMENT_TYPES {
-            let put =
-                format!(r#"SELECT holdfast.put_document('{entity_type}', 'first', '{{"n": 0}}')"#);
-            self.db.execute(&put).await;
-        }
-        self.ledger.borrow_mut().books.insert("first".to_owned(), 0);
-        for entity_type in DOCUMENT_TYPES {
-            let is_indexed = async || self.is_indexed(entity_type, "first").await;
-            until(MINUTE, "the first documents", is_indexed).await?;
-        }
-        Ok(())
-    }
-
-    async fn start_replicas(&mut self) {
-        let faults = self.search_faults.clone();
-        let search_proxy = HttpProxy::start(self.search.url(), move |request| {
-            let faults = faults.clone();
-            async move { faults.answer(request).await }
-        });
-        let search_proxy = search_proxy.await;
-        let faults = self.rpc_faults.clone();
-        let rpc_proxy = HttpProxy::start(self.anvil.url(), move |request| {
-            let faults = faults.clone();
-            async move { faults.answer(request).await }
-        });
-        let rpc_proxy = rpc_proxy.await;
-
-        let upstream = |setting, dependency, url| Upstream {
-            setting,
-            dependency,
-            url,
-        };
-        let postgres = upstream("DATABASE_URL", "postgres", self.db.url());
-        let search = upstream("ELASTICSEARCH_URL", "sink", search_proxy.url());
-        let redis = upstream("REDIS_URL", "redis", &self.redis_url);
-        let rpc = upstream("RPC_URLS", "rpc", rpc_proxy.url());
-        let fleet: [(&str, usize, &[Upstream]); 5] = [
-            ("search-worker", 2, &[postgres, search]),
-            ("chronicle-worker", 2, &[postgres]),
-            ("webhook-worker", 2, &[postgres]),
-            ("scheduler", 3, &[redis]),
-            ("indexer", 2, &[postgres, rpc]),
-        ];
-        for (program, count, upstreams) in fleet {
-            for number in 1..=count {
-                let name = format!("{program}-{number}");
-                let replica = Replica::start(self.program(program), name, number == 1, upstreams);
-                self.replicas.push(replica.await);
-            }
-        }
-        self.proxies = vec![search_proxy, rpc_proxy];
-    }
-
-    fn program(&self, name: &str) -> Program {
-        built(name)
-            .env(
-                "HOLDFAST_CHRONICLE__SIGNING_KEY",
-                &self.log_keys.signing_key,
-            )
-            .env(
-                "HOLDFAST_CHRONICLE__CHECKPOINT_URL",
-                self.folder.path().join("checkpoints"),
-            )
-            .env("HOLDFAST_CONFIG", self.folder.path().join("holdfast.toml"))
+        program
+            .env("HOLDFAST_CONFIG", self.config(release))
             .env("HOLDFAST_SEARCH__PREFIX", self.search.prefix())
-            .env("HOLDFAST_WEBHOOKS__SECRET_KEY", SECRET_KEY)
     }
 
-    /// An operator's command, with no proxy in its way.
-    pub fn command(&self, name: &str) -> Program {
-        self.program(name).envs([
+    fn config(&self, release: Release) -> PathBuf {
+        self.folder.path().join(match release {
+            Release::First => "first.toml",
+            Release::Today => "today.toml",
+        })
+    }
+
+    fn unproxied(&self, program: Program) -> Program {
+        program.envs([
             ("DATABASE_URL", self.db.url()),
             ("ELASTICSEARCH_URL", self.search.url()),
             ("REDIS_URL", &self.redis_url),
             ("RPC_URLS", self.anvil.url()),
         ])
+    }
+
+    /// An operator's command, with no proxy in its way.
+    pub fn command(&self, name: &str) -> Program {
+        self.unproxied(self.program(Release::Today, name))
     }
 
     /// Runs `holdfast` with a command that changes something, and must succeed.
@@ -246,24 +152,30 @@ impl World {
         format!("{}/{}/{path}", self.search.url(), self.alias(entity_type))
     }
 
-    pub async fn is_indexed(&self, entity_type: &str, id: &str) -> bool {
-        let url = self.index_url(entity_type, &format!("_doc/{id}"));
-        let answer = http_client().get(url).send().await;
-        answer.is_ok_and(|answer| answer.status() == 200)
+    /// As the index has it.
+    pub async fn document(&self, entity_type: &str, id: &str) -> Option<Value> {
+        let url = self.index_url(entity_type, &format!("_source/{id}"));
+        let answer = http_client().get(url).send().await.ok()?;
+        answer.error_for_status().ok()?.json().await.ok()
     }
 
     pub fn running(&self, program: &str) -> Vec<&Replica> {
         let replicas = self.replicas.iter();
-        replicas.filter(|it| it.name.starts_with(program)).collect()
+        replicas.filter(|it| it.program == program).collect()
     }
 
     pub fn elder(&self, program: &str) -> &Replica {
         self.running(program)[0]
     }
 
-    pub fn any_scheduler(&self) -> &Replica {
-        let schedulers = self.running("scheduler");
-        schedulers[fastrand::usize(..schedulers.len())]
+    pub fn any(&self, program: &str) -> &Replica {
+        let replicas = self.running(program);
+        replicas[fastrand::usize(..replicas.len())]
+    }
+
+    pub fn client(&self, id: &str) -> &Client {
+        let client = self.clients.iter().find(|client| client.id == id);
+        client.expect("a client with this id")
     }
 
     pub fn nodes(&self) -> Vec<&Client> {
@@ -271,12 +183,16 @@ impl World {
         clients.filter(|client| client.role == Role::Node).collect()
     }
 
-    /// Fails the run if `outcome` is an error, and lets it go on.
+    /// Fails the run, and lets it go on.
+    pub fn object(&self, objection: String) {
+        eprintln!("OBJECTION: {objection}");
+        self.objections.borrow_mut().push(objection);
+    }
+
+    /// Objects if `outcome` is an error.
     pub fn object_to(&self, what: &str, outcome: anyhow::Result<()>) {
         if let Err(error) = outcome {
-            let objection = format!("{what}: {error:#}");
-            eprintln!("OBJECTION: {objection}");
-            self.objections.borrow_mut().push(objection);
+            self.object(format!("{what}: {error:#}"));
         }
     }
 

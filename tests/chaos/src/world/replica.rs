@@ -1,24 +1,30 @@
 //! One daemon, with a fault proxy on each of its links.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
+use anyhow::{Result, ensure};
 use serde_json::Value;
 use testkit::{Daemon, Port, Program, TcpProxy, http_client};
 use tokio::sync::Mutex;
+
+use super::{Release, World};
+use crate::wait::{MINUTE, until};
 
 pub struct Link {
     /// What the daemon's status calls the server.
     pub dependency: &'static str,
     pub proxy: TcpProxy,
+    setting: &'static str,
 }
 
 pub struct Replica {
     pub name: String,
-    pub program: Program,
+    pub program: &'static str,
+    pub release: Cell<Release>,
     pub port: Port,
     pub links: Vec<Link>,
-    /// One replica of each program is never ended, so that a leak has the whole run to show.
+    /// One replica of each program is never killed, so that a leak has the whole storm to show.
     pub is_elder: bool,
     pub process: RefCell<Daemon>,
     /// Held by the fault that is working on it.
@@ -42,35 +48,70 @@ pub struct Upstream<'a> {
 
 impl Replica {
     pub async fn start(
-        program: Program,
-        name: String,
-        is_elder: bool,
+        world: &World,
+        program: &'static str,
+        number: usize,
         upstreams: &[Upstream<'_>],
     ) -> Self {
+        // The first release has no such worker, so today's waits for its migrations.
+        let release = match program {
+            "webhook-worker" => Release::Today,
+            _ => world.release.get(),
+        };
+        let name = format!("{program}-{number}");
         let port = Port::reserve();
-        let mut program = program
-            .args(["--listen", &port.address().to_string()])
-            .env("HOLDFAST_SCHEDULER__PHASE2__INSTANCE_ID", &name);
         let mut links = Vec::new();
         for upstream in upstreams {
-            let proxy = TcpProxy::start(upstream.url).await;
-            program = program.env(upstream.setting, proxy.url());
             links.push(Link {
                 dependency: upstream.dependency,
-                proxy,
+                proxy: TcpProxy::start(upstream.url).await,
+                setting: upstream.setting,
             });
         }
-        let process = program.start().await;
-        process.ready().await;
+        let wired = wire(world.program(release, program), &name, &port, &links);
+        let process = wired.start().await;
+        if release == world.release.get() {
+            process.ready().await;
+        }
         Self {
             name,
             program,
+            release: release.into(),
             port,
             links,
-            is_elder,
+            is_elder: number == 1,
             process: process.into(),
             turn: Mutex::default(),
         }
+    }
+
+    /// Starts a process in place of the one that has ended.
+    pub async fn restart(&self, world: &World) {
+        let program = world.program(self.release.get(), self.program);
+        let wired = wire(program, &self.name, &self.port, &self.links);
+        self.process.replace(wired.start().await);
+    }
+
+    pub fn is_alive(&self) -> Result<()> {
+        let process = self.process.borrow();
+        ensure!(
+            process.exit_status().is_none(),
+            "{} had ended by itself: {}",
+            self.name,
+            process.logs()
+        );
+        Ok(())
+    }
+
+    /// It must drain and exit 0.
+    pub async fn terminate(&self) -> Result<()> {
+        self.is_alive()?;
+        self.process.borrow().sigterm();
+        let exit_status = || self.process.borrow().exit_status();
+        until(MINUTE, "the drain", async || exit_status().is_some()).await?;
+        let is_clean = exit_status().is_some_and(|it| it.success());
+        ensure!(is_clean, "{} did not exit 0", self.name);
+        Ok(())
     }
 
     pub fn url(&self, path: &str) -> String {
@@ -86,8 +127,11 @@ impl Replica {
         response.json().await.unwrap_or_default()
     }
 
+    /// A scheduler is ready without its relay, so that is asked apart.
     pub async fn is_ready(&self) -> bool {
-        self.status().await["ready"] == true
+        let status = self.status().await;
+        let relay_is_down = ["postgres", "sink"].iter().any(|it| is_down(&status, it));
+        status["ready"] == true && !relay_is_down
     }
 
     pub fn needs(&self, dependency: &str) -> bool {
@@ -113,4 +157,17 @@ impl Replica {
         let last = &lines[lines.len().saturating_sub(15)..];
         format!("---- {}\n{}\n", self.name, last.join("\n"))
     }
+}
+
+/// Whether a daemon's status says so, of itself or of its relay.
+pub fn is_down(status: &Value, dependency: &str) -> bool {
+    let says_so = |part: &Value| part["dependencies"][dependency]["up"] == false;
+    says_so(status) || says_so(&status["relay"])
+}
+
+fn wire(program: Program, name: &str, port: &Port, links: &[Link]) -> Program {
+    program
+        .args(["--listen", &port.address().to_string()])
+        .env("HOLDFAST_SCHEDULER__PHASE2__INSTANCE_ID", name)
+        .envs(links.iter().map(|link| (link.setting, link.proxy.url())))
 }

@@ -1,18 +1,33 @@
 //! Sessions and nodes that follow the protocol: they ack what they have, and reconnect anywhere
 //! when a socket goes quiet.
 
+mod node;
+mod session;
+mod subscriber;
+
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use futures_util::future::join_all;
 use futures_util::{SinkExt, StreamExt};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::{sleep, timeout};
 use tokio_tungstenite::connect_async;
 
-use crate::ledger::{Ending, Ledger, is_poison};
 use crate::world::{Switch, World};
+
+/// These get messages that are posted over HTTP.
+pub const SESSIONS: [&str; 4] = ["session-1", "session-2", "session-3", "session-4"];
+/// The session that submits jobs over its socket.
+pub const SUBMITTER: &str = "submitter";
+/// The session that hears of the jobs that are posted over HTTP.
+pub const BACKEND: &str = "backend";
+/// The session, and the channel, that get what goes through the relay.
+pub const RELAY: &str = "relay";
+/// These get publications that are posted over HTTP. They are in different shards.
+pub const CHANNELS: [&str; 2] = ["team-1", "team-2"];
+pub const DRILLED_CHANNEL: &str = "drilled";
 
 const QUIET: Duration = Duration::from_secs(3);
 const TICK: Duration = Duration::from_millis(50);
@@ -20,13 +35,13 @@ const TICK: Duration = Duration::from_millis(50);
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Session,
-    /// A session that submits jobs.
-    Submitter,
+    /// A session that follows every channel.
+    Subscriber,
     Node,
 }
 
 pub struct Client {
-    pub id: String,
+    pub id: &'static str,
     pub role: Role,
     pub fails_every_job: Switch,
     hops: Cell<bool>,
@@ -37,6 +52,9 @@ pub struct Client {
 
 pub async fn run(world: &World) {
     join_all(world.clients.iter().map(async |client| {
+        if client.role == Role::Subscriber {
+            world.is_upgraded().await;
+        }
         loop {
             let _ = client.connection(world).await;
             sleep(TICK).await;
@@ -47,20 +65,22 @@ pub async fn run(world: &World) {
 
 impl Client {
     pub fn all() -> Vec<Self> {
-        let roles = [
-            [Role::Session; 4].as_slice(),
-            &[Role::Submitter, Role::Node, Role::Node],
-        ]
-        .concat();
-        let client = |(number, role)| Self {
-            id: format!("client-{number}"),
+        let mut all = Vec::from(SESSIONS.map(|id| Self::new(id, Role::Session)));
+        all.extend([SUBMITTER, BACKEND, RELAY].map(|id| Self::new(id, Role::Session)));
+        all.extend(["tab-1", "tab-2", "tab-3"].map(|id| Self::new(id, Role::Subscriber)));
+        all.extend(["node-1", "node-2"].map(|id| Self::new(id, Role::Node)));
+        all
+    }
+
+    fn new(id: &'static str, role: Role) -> Self {
+        Self {
+            id,
             role,
             fails_every_job: Switch::default(),
             hops: Cell::default(),
             rests: Cell::default(),
             to_submit: Cell::default(),
-        };
-        roles.into_iter().enumerate().map(client).collect()
+        }
     }
 
     pub fn hop(&self) {
@@ -80,7 +100,7 @@ impl Client {
     }
 
     fn url(&self, world: &World) -> String {
-        let address = world.any_scheduler().port.address();
+        let address = world.any("scheduler").port.address();
         match self.role {
             Role::Node => format!("ws://{address}/ws/node?slots=3&id={}", self.id),
             _ => format!("ws://{address}/ws/session?id={}", self.id),
@@ -97,12 +117,12 @@ impl Client {
                 sleep(self.rests.take()).await;
                 heard = Instant::now();
             }
-            let mut to_send = None;
+            let mut to_send = Vec::new();
             if let Some(number) = self.to_submit.get()
                 && is_ready
                 && submitted != Some(number)
             {
-                to_send = Some(submit_frame(number));
+                to_send.push(session::submit_frame(number));
                 submitted = Some(number);
             } else if let Ok(received) = timeout(TICK, socket.next()).await {
                 let bytes = received.context("closed")??.into_data();
@@ -110,75 +130,22 @@ impl Client {
                 heard = Instant::now();
                 is_ready |= frame["type"] == "ready";
                 anyhow::ensure!(frame["type"] != "error", "{frame}");
-                to_send = self.take(world, &frame);
+                to_send = self.take(world, &frame).unwrap_or_default();
             }
-            if let Some(frame) = to_send {
+            for frame in to_send {
                 timeout(QUIET, socket.send(frame.to_string().into())).await??;
             }
         }
         Ok(())
     }
 
-    /// Notes a frame in the ledger, and returns its answer.
-    fn take(&self, world: &World, frame: &Value) -> Option<Value> {
+    /// Notes a frame in the ledger, and returns its answers if it has any.
+    fn take(&self, world: &World, frame: &Value) -> Option<Vec<Value>> {
         let ledger = &mut world.ledger.borrow_mut();
-        match frame["type"].as_str()? {
-            "message" => {
-                self.note_message(ledger, &frame["message"])?;
-                Some(json!({"type": "ack", "ids": [frame["id"]]}))
-            }
-            "submitted" => {
-                self.note_acceptance(ledger, frame);
-                None
-            }
-            "job" => self.run_job(frame),
-            _ => None,
+        match self.role {
+            Role::Session => session::take(self, ledger, frame),
+            Role::Subscriber => subscriber::take(self, ledger, frame),
+            Role::Node => node::take(self, ledger, frame),
         }
     }
-
-    fn note_message(&self, ledger: &mut Ledger, message: &Value) -> Option<()> {
-        if message["type"] == "job_result" {
-            let job = message["job_id"].as_str()?.to_owned();
-            ledger.endings.entry(job).or_default().insert(Ending {
-                seq: message["seq"].as_i64()?,
-                result: message["result"].as_i64(),
-            });
-        } else {
-            let arrivals = ledger.arrivals.entry(self.id.clone()).or_default();
-            arrivals.push(message.as_i64().unwrap_or(-1));
-        }
-        Some(())
-    }
-
-    fn note_acceptance(&self, ledger: &mut Ledger, frame: &Value) -> Option<()> {
-        let number = frame["id"].as_str()?.parse().ok()?;
-        let job = frame["job_id"].as_str()?;
-        ledger.jobs.insert(job.to_owned(), number);
-        if is_poison(number) {
-            ledger.poison.insert(format!("scheduler job {job}"));
-        }
-        if self.to_submit.get() == Some(number) {
-            self.to_submit.set(None);
-        }
-        Some(())
-    }
-
-    fn run_job(&self, job: &Value) -> Option<Value> {
-        let number = job["payload"].as_i64()?;
-        let mut outcome = if is_poison(number) {
-            json!({"type": "fail", "error": "poison"})
-        } else if self.fails_every_job.hits() {
-            json!({"type": "fail", "error": "this node is broken"})
-        } else {
-            json!({"type": "result", "result": number})
-        };
-        outcome["job_id"] = job["job_id"].clone();
-        outcome["attempt"] = job["attempt"].clone();
-        Some(outcome)
-    }
-}
-
-fn submit_frame(number: i64) -> Value {
-    let attempts = if is_poison(number) { 2 } else { 50 };
-    json!({"type": "submit", "id": number.to_string(), "payload": number, "max_attempts": attempts})
 }

@@ -1,35 +1,38 @@
 //! What the servers hold at the end, read with plain SQL, HTTP and Redis commands.
 
-use std::collections::{BTreeSet, HashMap};
+mod chain;
+mod search;
 
-use serde_json::{Value, json};
+use std::collections::HashMap;
+
+use serde_json::Value;
 use sqlx::{Connection, PgConnection};
-use testkit::chain::quantity;
-use testkit::http_client;
 
-use crate::ledger::Ledger;
-use crate::world::World;
+pub use chain::Chain;
 
-/// Block hash, log index and amount.
-pub type Transfer = (String, i64, i64);
+use crate::world::{World, embedded_number};
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Evidence {
-    /// Ids and numbers: in the index, and in Postgres.
-    pub indexed_books: Vec<(String, i64)>,
-    pub indexed_rows: Vec<(String, i64)>,
+    /// Ids and numbers: in Postgres, and in the index.
     pub stored_books: Vec<(String, i64)>,
+    pub indexed_books: Vec<(String, i64)>,
     pub stored_rows: Vec<(String, i64)>,
+    /// The number that each row's vector was made from.
+    pub embedded_rows: Vec<(String, i64)>,
+    /// Each row whole, with the columns that the table has now.
+    pub stored_columns: Vec<String>,
+    pub indexed_columns: Vec<String>,
+    /// The numbers of the writers' events.
     pub entries: Vec<i64>,
-    /// The id of every entry, the drills' too.
+    /// The id of every entry, the rows' and the drills' too.
     pub event_ids: Vec<i64>,
-    pub chain: Vec<Transfer>,
-    pub transfers: Vec<Transfer>,
-    /// As in [`Ledger::poison`].
+    pub mined: Chain,
+    pub indexed: Chain,
+    /// As in [`Ledger::poison`](crate::ledger::Ledger::poison).
     pub dead_letters: Vec<String>,
     /// Whatever is still waiting, each with how much.
     pub unfinished: Vec<(&'static str, i64)>,
-    pub stalls_seen: u32,
 }
 
 const WAITING: &str = "
@@ -46,8 +49,8 @@ const FAILED: &str = "
         entity_id)
     FROM holdfast.search_outbox_events WHERE status = 'failed'
     UNION ALL
-    SELECT concat_ws(' ', 'chronicle', error_reason, entity_id)
-    FROM holdfast.chronicle_outbox_events WHERE status = 'failed'";
+    SELECT concat_ws(' ', projection, error_reason, entity_id)
+    FROM holdfast.outbox_events WHERE status = 'failed' AND projection <> 'search'";
 
 const BOOKS: &str = "
     SELECT entity_id, (document ->> 'n')::bigint FROM holdfast.documents
@@ -55,13 +58,13 @@ const BOOKS: &str = "
 
 const ROWS: &str = "SELECT id, n FROM rows";
 
+const WHOLE_ROWS: &str = "SELECT to_jsonb(rows) FROM rows";
+
 const ENTRIES: &str = "
     SELECT coalesce((payload ->> 'n')::bigint, -1) FROM holdfast.chronicle_entries
-    WHERE entity_type <> 'drill'";
+    WHERE entity_type = 'book'";
 
 const EVENT_IDS: &str = "SELECT event_id FROM holdfast.chronicle_entries";
-
-const TRANSFERS: &str = "SELECT block_hash, log_index, amount::bigint FROM holdfast.transfers";
 
 impl Evidence {
     pub async fn gather(world: &World) -> anyhow::Result<Self> {
@@ -81,40 +84,30 @@ impl Evidence {
             dead_letters.extend(letters.iter().map(|(_, fields)| scheduler_letter(fields)));
         }
 
+        let books = search::documents(world, "book").await?;
+        let rows = search::documents(world, "rows").await?;
+        let whole_rows: Vec<Value> = sqlx::query_scalar(WHOLE_ROWS).fetch_all(&mut *db).await?;
         Ok(Self {
-            indexed_books: indexed(world, "book").await?,
-            indexed_rows: indexed(world, "rows").await?,
             stored_books: sqlx::query_as(BOOKS).fetch_all(&mut *db).await?,
+            indexed_books: numbers(&books, |book| book["n"].as_i64()),
             stored_rows: sqlx::query_as(ROWS).fetch_all(&mut *db).await?,
+            embedded_rows: numbers(&rows, embedded_number),
+            stored_columns: whole_rows.iter().map(search::columns).collect(),
+            indexed_columns: rows.iter().map(|(_, row)| search::columns(row)).collect(),
             entries: sqlx::query_scalar(ENTRIES).fetch_all(&mut *db).await?,
             event_ids: sqlx::query_scalar(EVENT_IDS).fetch_all(&mut *db).await?,
-            chain: on_chain(world).await,
-            transfers: sqlx::query_as(TRANSFERS).fetch_all(&mut *db).await?,
+            mined: Chain::mined(world).await,
+            indexed: Chain::stored(db).await?,
             dead_letters,
             unfinished,
-            stalls_seen: world.stalls_seen.get(),
         })
     }
+}
 
-    pub fn summary(&self, ledger: &Ledger) -> String {
-        let messages: i64 = ledger.published.values().sum();
-        let repeats = ledger
-            .arrivals
-            .values()
-            .map(|seen| seen.len() - BTreeSet::from_iter(seen).len())
-            .sum::<usize>();
-        format!(
-            "{} transactions, {} entries by the feed, {messages} messages \
-             ({repeats} arrived again), {} jobs, {} transfers, {} dead letters. \
-             {} long stalls showed in the status.",
-            ledger.events.len(),
-            ledger.feed.len(),
-            ledger.jobs.len(),
-            self.chain.len(),
-            self.dead_letters.len(),
-            self.stalls_seen,
-        )
-    }
+/// With -1 for a document that has none.
+fn numbers(documents: &[(String, Value)], read: fn(&Value) -> Option<i64>) -> Vec<(String, i64)> {
+    let number = |(id, document): &(String, Value)| (id.clone(), read(document).unwrap_or(-1));
+    documents.iter().map(number).collect()
 }
 
 /// The patrol repairs what the queue loses, which would hide a loss from the checker.
@@ -139,40 +132,4 @@ fn scheduler_letter(fields: &HashMap<String, String>) -> String {
         fields["reason"],
         envelope["session_id"].as_str().unwrap_or_default()
     )
-}
-
-async fn on_chain(world: &World) -> Vec<Transfer> {
-    let everything = json!([{"fromBlock": "0x0", "toBlock": "latest"}]);
-    let logs = world.anvil.call("eth_getLogs", everything).await;
-    let transfer = |log: &Value| {
-        let hash = log["blockHash"].as_str().unwrap_or_default().to_owned();
-        let index = quantity(&log["logIndex"]).cast_signed();
-        let amount = quantity(&log["data"]).cast_signed();
-        (hash, index, amount)
-    };
-    logs.as_array()
-        .into_iter()
-        .flatten()
-        .map(transfer)
-        .collect()
-}
-
-async fn indexed(world: &World, entity_type: &str) -> anyhow::Result<Vec<(String, i64)>> {
-    let post = async |path| {
-        let request = http_client().post(world.index_url(entity_type, path));
-        request
-            .send()
-            .await?
-            .error_for_status()?
-            .json::<Value>()
-            .await
-    };
-    post("_refresh").await?;
-    let found = post("_search?size=10000").await?;
-    let document = |hit: &Value| {
-        let id = hit["_id"].as_str().unwrap_or_default().to_owned();
-        (id, hit["_source"]["n"].as_i64().unwrap_or(-1))
-    };
-    let hits = found["hits"]["hits"].as_array().into_iter().flatten();
-    Ok(hits.map(document).collect())
 }
