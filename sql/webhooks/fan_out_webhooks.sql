@@ -28,23 +28,28 @@ BEGIN
                 AND event_type LIKE ANY (patterns)
         ) AS takers
         FROM entry GROUP BY event_type
-    ), matched AS (
+    ), matched AS MATERIALIZED (
         SELECT entry.*, CASE WHEN entry.tenant IS NULL THEN takers ELSE takers || ARRAY(
             SELECT name FROM holdfast.webhook_endpoints AS it
             WHERE it.tenant = entry.tenant AND coalesce(name = ANY (names), NOT is_behind)
                 AND entry.event_type LIKE ANY (patterns)
         ) END AS takers
         FROM entry JOIN by_type USING (event_type)
-        OFFSET 0
-    ), counted AS MATERIALIZED (
-        SELECT *, sum(cardinality(takers)) OVER so_far - cardinality(takers) < most AS fits
-        FROM matched WHERE cardinality(takers) > 0
-        WINDOW so_far AS (ORDER BY position ROWS UNBOUNDED PRECEDING)
+    ), stop AS MATERIALIZED (
+        SELECT coalesce(min(position) - 1, bound) AS position
+        FROM (
+            SELECT position, cardinality(takers) AS own, sum(cardinality(takers)) OVER so_far AS total
+            FROM matched WHERE cardinality(takers) > 0
+            WINDOW so_far AS (ORDER BY position ROWS UNBOUNDED PRECEDING)
+        ) AS counted
+        WHERE total - own >= most
+    ), fitting AS NOT MATERIALIZED (
+        SELECT * FROM matched WHERE position <= (TABLE stop) AND cardinality(takers) > 0
     ), taker AS MATERIALIZED (
         SELECT name, read_through, asked_at
         FROM (
             SELECT name, max(last) AS last
-            FROM (SELECT takers, max(position) AS last FROM counted WHERE fits GROUP BY 1) AS alike,
+            FROM (SELECT takers, max(position) AS last FROM fitting GROUP BY 1) AS alike,
                 unnest(takers) AS name
             GROUP BY name
         ) AS named, LATERAL (
@@ -62,16 +67,14 @@ BEGIN
         FROM (
             SELECT *, unnest(takers) AS name, coalesce(bytes, (
                 SELECT least(holdfast.json_bytes(payload), 2147483647)
-                FROM holdfast.chronicle_entries WHERE event_id = counted.event_id
+                FROM holdfast.chronicle_entries WHERE event_id = fitting.event_id
             )) AS measured
-            FROM counted WHERE fits
+            FROM fitting
         ) AS pair
         JOIN taker USING (name)
         WHERE position > read_through
     )
-    SELECT coalesce((SELECT min(position) - 1 FROM counted WHERE NOT fits), bound),
-        ARRAY(SELECT name FROM taker)
-    INTO reached, fed;
+    SELECT (TABLE stop), ARRAY(SELECT name FROM taker) INTO reached, fed;
 END
 $$;
 
