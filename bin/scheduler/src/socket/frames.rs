@@ -115,7 +115,7 @@ pub fn pong(max_message_bytes: usize) -> String {
 pub fn message(Message { id, body }: &Message) -> String {
     [
         r#"{"type":"message","id":"#,
-        &json!(id).to_string(),
+        &serde_json::to_string(id).expect("text is JSON"),
         r#","message":"#,
         body,
         "}",

@@ -28,13 +28,11 @@ end
 
 -- Returns the place to go on from, unless the list has ended.
 local function expand_some(list)
-  local first = place.job_id and count_up_to(list, place.score, place.job_id) or 0
-  local listed = call('ZRANGE', list, first, first + MOST_JOBS - 1, 'WITHSCORES')
   local bytes = 0
-  for i = 1, #listed, 2 do
-    bytes = bytes + expand_one(listed[i])
-    if bytes >= MOST_BYTES or i + 1 == MOST_JOBS * 2 then
-      return { list = place.list, score = tonumber(listed[i + 1]), job_id = listed[i] }
+  for i, id in ipairs(page_of(list, place.after, MOST_JOBS)) do
+    bytes = bytes + expand_one(id)
+    if bytes >= MOST_BYTES or i == MOST_JOBS then
+      return { list = place.list, after = place_of(list, id) }
     end
   end
 end

@@ -31,10 +31,20 @@ local function delete_lost_nodes()
   end
 end
 
+local function overdue_jobs()
+  local members = call('ZRANGEBYSCORE', deadlines, '-inf', clock, 'LIMIT', 0, MOST_JOBS)
+  read_packs(members)
+  local ids = {}
+  for _, member in ipairs(members) do
+    if #ids < MOST_JOBS then extend(ids, jobs_of_member(member)) end
+  end
+  return ids
+end
+
 -- A node's keeper may hold a result that has yet to get here, so only it can tell that a job is
 -- late.
 local function time_out_unkept_jobs()
-  for _, id in ipairs(call('ZRANGEBYSCORE', deadlines, '-inf', clock, 'LIMIT', 0, MOST_JOBS)) do
+  for _, id in ipairs(overdue_jobs()) do
     local job = load_job(id)
     if job and job.state == 'running' then
       local node = load_node(job.node)
@@ -56,6 +66,8 @@ local function tidy_lists()
       call('SREM', wanted_capabilities, capability)
     end
   end
+  -- The followers of a pack whose key was lost would otherwise count for ever.
+  if call('EXISTS', queued, deadlines) == 0 then call('DEL', followers) end
   local kept_since = now - cfg.result_ttl
   for _, state in ipairs({ 'done', 'failed', 'cancelled' }) do
     local ended = key('ended', state)

@@ -28,7 +28,7 @@ pub(super) enum Expansion {
     Done,
 }
 
-script!(Expand => Expansion, JOB, Writes, JOBS, "expand.lua");
+script!(Expand => Expansion, JOB, Writes, JOB_VIEWS, "expand.lua");
 
 impl Jobs {
     /// Rewrites the packed jobs whenever version 0.1 turns up.

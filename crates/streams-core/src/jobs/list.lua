@@ -11,19 +11,16 @@ local function load_wanted(id)
   return is_in_state and (not args.capability or job.capability == args.capability) and job
 end
 
-local first = args.after and count_up_to(list, args.after.score, args.after.job_id) or 0
 local count = args.capability and MOST_SEARCHED or args.limit
-local listed = call('ZRANGE', list, first, first + count - 1, 'WITHSCORES')
 local jobs = {}
-for i = 1, #listed, 2 do
-  local job = load_wanted(listed[i])
+for i, id in ipairs(page_of(list, args.after, count)) do
+  local job = load_wanted(id)
   if job then
     -- A result may be large, and an error is not.
     append(jobs, describe_job(job, job.state == 'failed' and outcome_of(job)))
   end
-  if #jobs == args.limit or i + 1 == count * 2 then
-    local last = record({ score = tonumber(listed[i + 1]), job_id = listed[i] })
-    return record({ jobs = jobs, last = last })
+  if #jobs == args.limit or i == count then
+    return record({ jobs = jobs, last = record(place_of(list, id)) })
   end
 end
 return record({ jobs = jobs })

@@ -144,7 +144,7 @@ struct Listed {
     last: Option<Place>,
 }
 
-script!(List<'_> => Listed, JOB, Reads, JOBS, "list.lua");
+script!(List<'_> => Listed, JOB, Reads, JOB_VIEWS, "list.lua");
 
 impl JobQuery {
     /// Whether the page may have jobs of this state and shard.

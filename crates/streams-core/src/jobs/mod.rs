@@ -6,6 +6,7 @@
 
 mod first_release;
 mod list;
+mod lot;
 mod node;
 mod options;
 mod outcomes;

@@ -24,7 +24,7 @@ pub(super) struct Tally {
     capability: String,
     outcome: String,
     count: u64,
-    /// Of each that was running.
+    /// Of those that were running: milliseconds and how many took them, in turn.
     millis: Vec<u64>,
 }
 
@@ -73,8 +73,8 @@ impl Shard {
             ];
             counter!(OUTCOMES, &labels).increment(tally.count);
             let durations = histogram!(DURATION, &labels);
-            for &millis in &tally.millis {
-                durations.record(millis as f64 / 1000.);
+            for &[millis, count] in tally.millis.as_chunks().0 {
+                durations.record_many(millis as f64 / 1000., count as usize);
             }
             if tally.outcome == RETRIED {
                 // Its backoff may end before the next look.

@@ -14,7 +14,7 @@ use crate::script::script;
 #[derive(Serialize)]
 struct Stats;
 
-script!(Stats => JobOverview, JOB, Reads, JOBS, "stats.lua");
+script!(Stats => JobOverview, JOB, Reads, JOB_VIEWS, "stats.lua");
 
 #[derive(Serialize)]
 struct Nodes {

@@ -3,10 +3,10 @@ local MOST_JOBS = 1000
 
 return writing(function()
   local due = call('ZRANGEBYSCORE', delayed, '-inf', now, 'LIMIT', 0, MOST_JOBS)
-  read_all_packed(due)
+  read_packs(due)
   for _, id in ipairs(due) do
     local job = load_brief(id)
-    if job and job.state == 'queued' then enqueue(job, now) end
+    if job and job.state == 'queued' then enqueue(id, job, now) end
     defer_call('ZREM', delayed, id)
   end
   dispatch()

@@ -16,7 +16,7 @@ struct Read<'a> {
     after: u64,
 }
 
-script!(Read<'_> => Option<Stored>, JOB, Reads, JOBS, "read.lua");
+script!(Read<'_> => Option<Stored>, JOB, Reads, JOB_VIEWS, "read.lua");
 
 #[derive(Serialize)]
 struct ReadRequest<'a> {

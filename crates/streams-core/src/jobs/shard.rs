@@ -17,7 +17,7 @@ use sha2::{Digest, Sha256};
 use tokio::sync::Notify;
 
 use super::submit::Batcher;
-use super::{JobOverview, JobSettings, Jobs};
+use super::{JobOverview, JobSettings, Jobs, lot};
 use crate::keys::Slot;
 use crate::script::{Runner, Script};
 use crate::{Error, Streams};
@@ -43,13 +43,13 @@ impl ShardId {
         Self(digit.map(|digit| digit as u8))
     }
 
-    /// A new id for a job of this shard. Ids grow with time, because a sorted set orders equal
-    /// scores by them, and is much quicker to change at its ends.
+    /// A new id for a job of this shard, which begins a lot. Ids grow with time, because a sorted set
+    /// orders equal scores by them, and is much quicker to change at its ends.
     pub fn new_job_id(self) -> String {
         let digit = self.0.unwrap_or(0);
         let nanos = Utc::now().timestamp_nanos_opt().unwrap_or(0);
-        let random = fastrand::u64(..) >> 4;
-        format!("{digit:x}{nanos:016x}{random:015x}")
+        let random = fastrand::u64(..) >> 20;
+        format!("{digit:x}{nanos:016x}{random:011x}{}", lot::FIRST_ENDING)
     }
 
     /// Whether jobs of this capability can be in it.

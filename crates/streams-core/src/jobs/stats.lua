@@ -30,7 +30,7 @@ local function find_unserved()
   end
 
   local oldest
-  read_all_packed(candidates)
+  read_packs(candidates)
   for _, id in ipairs(candidates) do
     local capability = (load_brief(id) or NOTHING).capability
     local since = capability and not is_served[capability] and tonumber(call('ZSCORE', queued, id))

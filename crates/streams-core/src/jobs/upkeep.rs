@@ -29,13 +29,13 @@ pub(super) struct Expired {
     may_spread: bool,
 }
 
-script!(Expire => Expired, JOB, Writes, JOBS, "expire.lua");
+script!(Expire => Expired, JOB, Writes, JOB_VIEWS, "expire.lua");
 
 /// Gives the milliseconds until the next delayed job is due.
 #[derive(Serialize)]
 pub(super) struct Promote;
 
-script!(Promote => Option<u64>, JOB, Writes, JOBS, "promote.lua");
+script!(Promote => Option<u64>, JOB, Writes, JOB_VIEWS, "promote.lua");
 
 /// Under a second, or the jobs' clock would lose time.
 pub(super) const INTERVAL: Duration = Duration::from_millis(500);

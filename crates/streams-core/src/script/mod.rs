@@ -40,25 +40,44 @@ macro_rules! script {
 pub(crate) use script;
 
 /// The Lua that comes between `common.lua` and a script. `.ci/luacheckrc` has the same lists.
+/// Redis makes each of a library's functions anew for every call, so a script takes the smallest.
 pub(crate) mod library {
+    macro_rules! job_events {
+        () => {
+            concat!(
+                include_str!("../jobs/lib/deferred.lua"),
+                include_str!("../jobs/lib/state.lua"),
+                include_str!("../jobs/lib/packed.lua"),
+                include_str!("../jobs/lib/frames.lua"),
+            )
+        };
+    }
+
+    macro_rules! jobs {
+        () => {
+            concat!(
+                job_events!(),
+                include_str!("../jobs/lib/lists.lua"),
+                include_str!("../jobs/lib/split.lua"),
+                include_str!("../jobs/lib/records.lua"),
+                include_str!("../jobs/lib/health.lua"),
+                include_str!("../jobs/lib/queues.lua"),
+                include_str!("../jobs/lib/tallies.lua"),
+                include_str!("../jobs/lib/steps.lua"),
+                include_str!("../jobs/lib/dispatch.lua"),
+                include_str!("../jobs/lib/attempts.lua"),
+                include_str!("../jobs/lib/writing.lua"),
+            )
+        };
+    }
+
     pub const NONE: &str = "";
     pub const INBOX: &str = include_str!("../inbox/lib.lua");
     pub const CHANNELS: &str = include_str!("../channels/lib.lua");
-    pub const JOBS: &str = concat!(
-        include_str!("../jobs/lib/deferred.lua"),
-        include_str!("../jobs/lib/state.lua"),
-        include_str!("../jobs/lib/packed.lua"),
-        include_str!("../jobs/lib/records.lua"),
-        include_str!("../jobs/lib/frames.lua"),
-        include_str!("../jobs/lib/health.lua"),
-        include_str!("../jobs/lib/queues.lua"),
-        include_str!("../jobs/lib/tallies.lua"),
-        include_str!("../jobs/lib/steps.lua"),
-        include_str!("../jobs/lib/dispatch.lua"),
-        include_str!("../jobs/lib/attempts.lua"),
-        include_str!("../jobs/lib/views.lua"),
-        include_str!("../jobs/lib/writing.lua"),
-    );
+    pub const JOB_EVENTS: &str = job_events!();
+    pub const JOBS: &str = jobs!();
+    pub const JOB_RESULTS: &str = concat!(jobs!(), include_str!("../jobs/lib/results.lua"));
+    pub const JOB_VIEWS: &str = concat!(jobs!(), include_str!("../jobs/lib/views.lua"));
 }
 
 pub(crate) trait Script: Serialize {

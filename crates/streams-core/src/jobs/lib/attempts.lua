@@ -6,6 +6,7 @@ local LONGEST_BACKOFF = 3600 * 1000
 
 -- Takes the job from its queue or its node.
 local function withdraw(job)
+  expand(job.id)
   if job.state ~= 'running' then
     dequeue(job.id, job.capability)
     return defer_call('ZREM', delayed, job.id)
@@ -33,7 +34,7 @@ end
 
 -- `outcome` is what the state adds to a frame: JSON members, each after a comma.
 local function finish(job, state, outcome)
-  count_outcome(job.capability, state, job.state == 'running' and job.started_at)
+  count_outcomes(job.capability, state, job.state == 'running' and job.started_at, 1)
   withdraw(job)
   job.state = state
   job.seq = job.seq + 1
@@ -57,10 +58,10 @@ local function succeed(job, json)
 end
 
 local function retry(job, pause)
-  if job.sent_to ~= '' then count_outcome(job.capability, 'retried', job.started_at) end
+  if job.sent_to ~= '' then count_outcomes(job.capability, 'retried', job.started_at, 1) end
   withdraw(job)
   update_job(job, { state = 'queued', sent_to = false, mark = job.mark })
-  enqueue(job, now + pause)
+  enqueue(job.id, job, now + pause)
 end
 
 -- It was not the job's fault, so there is no backoff either.

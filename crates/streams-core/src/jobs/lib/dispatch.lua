@@ -7,7 +7,7 @@ local NODES_CONSIDERED = 8
 -- A node that is `asking` has run this script, and finds the job's id in its `started`.
 local function start(job, node)
   local is_usual = packed[job.id] and is_kept(node) and not is_resting(node, job.capability)
-  if is_usual then return start_packed(job.capability, { job.id }, 1, 1, node) end
+  if is_usual then return start_packed({ job.id }, 1, 1, node) end
 
   call_now('HSET', hash_of(job),
     'state', 'running',
@@ -75,7 +75,7 @@ local function open_view(capability)
   -- After so many, a node that is not in the view may be the least loaded.
   local is_partial = #listed == NODES_CONSIDERED
   local starts = is_partial and NODES_CONSIDERED or math.min(room, MOST_STARTS)
-  local ids = call('ZRANGE', queue, 0, starts + REST_AFTER - 1)
+  local ids = jobs_from(queue, 0, starts + REST_AFTER)
   return {
     capability = capability,
     free = free,
@@ -100,8 +100,8 @@ end
 local function choose_probe(node, capability)
   local queue = key('queue', capability)
   local function job_at(position)
-    local id = call('ZRANGE', queue, position, position)[1]
-    return id and load_queued(id, capability)
+    local ids = jobs_from(queue, position, 1)
+    return ids[1] and load_queued(ids[#ids], capability)
   end
   local last = job_at(-1)
   if last and not has_failed_on(last, node) then return last end
@@ -175,17 +175,16 @@ local function is_only_taker(node, view)
   return #view.free == 1 and not view.is_partial and not is_resting(node, view.capability)
 end
 
--- There is nothing to choose, so the packed jobs at the head of the view start together.
+-- There is nothing to choose, so the packed jobs at the head of the view start together. The first
+-- of them is the only one that the view has loaded. Returns how many there were.
 local function fill_node(node, view)
-  if #view.jobs > 0 or not (is_kept(node) and has_room(node)) or expands_every_job then return end
-  local first = view.read + 1
+  local first = view.read
+  local is_at_head = view.jobs[1].id == view.ids[first]
+  if not is_at_head or not is_kept(node) or expands_every_job then return 0 end
   local room = math.min(view.starts_left, node.capacity - node.running)
-  local last = math.min(view.read + room, #view.ids)
-  if first > last then return end
-  if packed[view.ids[first]] == nil then read_packed(view.ids, first, last) end
-  local started = start_packed(view.capability, view.ids, first, last, node)
-  view.read = view.read + started
-  view.starts_left = view.starts_left - started
+  local started = start_packed(view.ids, first, math.min(first + room - 1, #view.ids), node)
+  if started > 0 then view.read = first + started - 1 end
+  return started
 end
 
 -- Starts the first job in order among all `views`, and any that are sure to follow it. Returns
@@ -202,13 +201,12 @@ local function start_next(views)
   end
   if not first_job then return false end
 
-  start(first_job, first_node)
   local view = views[first_job.capability]
-  view.starts_left = view.starts_left - 1
-  if first_position then
-    table.remove(view.jobs, first_position)
-    if rivals == 1 and is_only_taker(first_node, view) then fill_node(first_node, view) end
-  end
+  local has_no_choice = first_position and rivals == 1 and is_only_taker(first_node, view)
+  local started = has_no_choice and fill_node(first_node, view) or 0
+  if started == 0 then start(first_job, first_node) end
+  view.starts_left = view.starts_left - math.max(1, started)
+  if first_position then table.remove(view.jobs, first_position) end
   if not first_position or view.starts_left == 0 then views[view.capability] = nil end
   return true
 end

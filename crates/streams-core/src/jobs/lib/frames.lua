@@ -2,11 +2,10 @@
 --
 -- An entry there has a frame for a `session` or a `channel`. Or it is a bundle of `results_for` a
 -- session, which costs little more to relay than one frame does. Each further field of a bundle is
--- a message's id and a result, of which the relay makes a job's first and only frame.
+-- the message id of a pack's first job, and the pack's results. Of each result the relay makes a
+-- job's first and only frame.
 
-local MOST_BUNDLED = 250
-
--- For each session, the fields of a bundle that this script has yet to send.
+-- For each session, the fields of a bundle that this script has yet to send, and its `count`.
 local bundles = {}
 
 local function progress_frame(job, json)
@@ -22,12 +21,6 @@ end
 -- A message with the id of an earlier one is a repeat.
 local function message_id(job)
   return job.id .. string.format('/%d/%d', job.order, job.seq)
-end
-
--- The frame for a field of a bundle. `Frame` in Rust makes the same.
-local function bundled_frame(id, result)
-  local job = { id = string.match(id, '^(.*)/%d+/1$'), seq = 1, attempt = 1, state = 'done' }
-  return result_frame(job, RESULT_MEMBER .. result)
 end
 
 local function send_bundle(session)
@@ -61,18 +54,6 @@ end
 -- `outcome` is what the job's state adds to a frame: JSON members, each after a comma.
 local function announce_end(job, outcome)
   if is_streamed(job) then stream(job, result_frame(job, outcome)) end
-  release_from_session(job)
-end
-
--- As `announce_end`, for a job that has succeeded at its first attempt.
-local function announce_result(job, result)
-  local session = job.session
-  if session == '' or job.seq > 1 or options_of(job).channel or old_version_runs then
-    return announce_end(job, RESULT_MEMBER .. result)
-  end
-  bundles[session] = bundles[session] or {}
-  add_pair(bundles[session], message_id(job), result)
-  if #bundles[session] == MOST_BUNDLED * 2 then send_bundle(session) end
   release_from_session(job)
 end
 

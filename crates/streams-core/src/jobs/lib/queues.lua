@@ -105,11 +105,11 @@ local function note_growth(capability)
   has_grown[capability] = true
 end
 
--- Puts a job whose state is 'queued' in its queue, or aside until it is `due`.
-local function enqueue(job, due)
-  if due > now then return defer_call('ZADD', delayed, due, job.id) end
-  defer_call('ZADD', key('queue', job.capability), rank_of(job), job.id)
-  defer_call('ZADD', queued, now, job.id)
+-- Puts a job or a pack whose state is 'queued' in its queue, or aside until it is `due`.
+local function enqueue(id, job, due)
+  if due > now then return defer_call('ZADD', delayed, due, id) end
+  defer_call('ZADD', key('queue', job.capability), rank_of(job), id)
+  defer_call('ZADD', queued, now, id)
   note_growth(job.capability)
 end
 

@@ -7,34 +7,32 @@
 -- A request's last member. No string before it has this text, since its quotes would be escaped.
 local PAYLOAD_MEMBER = ',"payload":'
 
-local expands_every_job = false
-
 -- Makes the job a hash, unless it is one.
 local function expand(id)
   if not packed[id] then return end
+  local pack = cut(id, 1)
   local job = unpack_job(id)
   local fields = { outcome = job.outcome or '' }
   for name, value in pairs(job) do
     if name ~= 'id' and name ~= 'bytes' then fields[name] = value or nil end
   end
 
-  local request = not job.outcome and (new_requests[id] or call('GET', request_prefix .. id))
+  local request = not job.outcome and call('HGET', requests_key(id), id)
   if request then
     local first, last = string.find(request, PAYLOAD_MEMBER, 1, true)
     fields.header = string.sub(request, 1, first - 1) .. '}'
     fields.payload = string.sub(request, last + 1, -2)
   end
 
-  -- In a key's last millisecond PTTL is 0, with which PEXPIRE would delete it at once.
-  local kept_for = job.outcome and math.max(1, call('PTTL', job_prefix .. id))
+  local kept_for = job.outcome and time_kept(pack)
   -- The job's key changes in one command, so an error cannot leave it without a value.
   local draft = key('expanding', id)
   update({ key = draft }, fields)
   call('RENAME', draft, job_prefix .. id)
   if kept_for then call('PEXPIRE', job_prefix .. id, kept_for) end
   packed[id] = false
-  unsaved[id] = nil
-  call('DEL', request_prefix .. id)
+  unsaved[pack] = nil
+  if request then call('HDEL', requests_key(id), id) end
 end
 
 -- The key of the job's hash, which it is made into if it is packed.
@@ -51,8 +49,7 @@ end
 
 -- Enough of a job to start it for the first time, and to end it well.
 local function load_brief(id)
-  if packed[id] == nil then read_packed({ id }, 1, 1) end
-  if expands_every_job then expand(id) end
+  if pack_of(id) and expands_every_job then expand(id) end
   if packed[id] then return unpack_job(id) end
 
   local stored = call_now('HMGET', job_prefix .. id,
@@ -108,15 +105,8 @@ local function request_in_hash(id)
   return header and payload and string.sub(header, 1, -2) .. PAYLOAD_MEMBER .. payload .. '}'
 end
 
+-- The requests of one job, or of several in one pack.
 local function requests_of(ids)
-  local keys = {}
-  for i = 1, #ids do
-    keys[i] = request_prefix .. ids[i]
-  end
-  local requests = #keys > 0 and call_now('MGET', unpack(keys)) or {}
-  for i = 1, #ids do
-    if not packed[ids[i]] then requests[i] = request_in_hash(ids[i]) end
-  end
-  return requests
+  if not packed[ids[1]] then return { request_in_hash(ids[1]) } end
+  return call('HMGET', requests_key(ids[1]), unpack(ids))
 end
-

@@ -1,9 +1,9 @@
 -- For the metrics: how attempts and jobs have ended in this script. Each item has a capability, an
--- outcome, a count, and the milliseconds of each that was running.
+-- outcome, a count, and for those that were running, pairs of milliseconds and how many took them.
 local outcomes = {}
 local outcomes_by_capability = {}
 
-local function count_outcome(capability, outcome, started_at)
+local function count_outcomes(capability, outcome, started_at, count)
   local by_outcome = outcomes_by_capability[capability] or {}
   outcomes_by_capability[capability] = by_outcome
   local item = by_outcome[outcome]
@@ -12,8 +12,7 @@ local function count_outcome(capability, outcome, started_at)
     by_outcome[outcome] = item
     append(outcomes, item)
   end
-  item[3] = item[3] + 1
-  local durations = item[4]
-  if started_at then durations[#durations + 1] = now > started_at and now - started_at or 0 end
+  item[3] = item[3] + count
+  if started_at then add_pair(item[4], math.max(0, now - started_at), count) end
 end
 

@@ -1,4 +1,4 @@
--- What callers are shown of the queue and of a job.
+-- What callers are shown of the queue, of its lists and of a job.
 
 local function age_of(moment)
   return moment and tostring(math.max(0, now - moment) / 1000)
@@ -35,9 +35,9 @@ local function queue_stats(unserved)
     parked_streams[i] = key('parked', destination)
   end
   return record({
-    queued = call('ZCARD', queued),
+    queued = count_jobs_in(queued),
     delayed = call('ZCARD', delayed),
-    running = call('ZCARD', deadlines),
+    running = count_jobs_in(deadlines),
     oldest_age_seconds = age_of(oldest_wait()),
     unserved = unserved,
     late_schedule = find_late_schedule(),
@@ -66,6 +66,27 @@ local function count_up_to(sorted_set, score, member)
     end
   end
   return low
+end
+
+-- Where a job is in a list: `Place` in Rust.
+local function place_of(list, id)
+  local member = jobs_of_member(id)[1]
+  return { score = tonumber(call('ZSCORE', list, member)), job_id = id }
+end
+
+-- The ids of up to `most` jobs that come after a place in a list, or from its start.
+local function page_of(list, after, most)
+  -- The place may be inside the pack of the last member up to it.
+  local passed = after and count_up_to(list, after.score, after.job_id) or 0
+  local ids = jobs_from(list, math.max(0, passed - 1), most + JOBS_IN_LOT)
+  local skipped = 0
+  if passed > 0 then
+    local has_lower_score = place_of(list, ids[1]).score < after.score
+    for i, id in ipairs(jobs_of_member(ids[1])) do
+      if has_lower_score or id <= after.job_id then skipped = i end
+    end
+  end
+  return { unpack(ids, skipped + 1, math.min(#ids, skipped + most)) }
 end
 
 -- `Stored` in Rust.

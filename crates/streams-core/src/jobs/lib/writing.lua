@@ -29,7 +29,7 @@ local function writing(body)
 
   expands_every_job = old_version_runs
   local has_succeeded, reply = pcall(body)
-  write_packed()
+  write_packs()
   for session in pairs(bundles) do
     send_bundle(session)
   end

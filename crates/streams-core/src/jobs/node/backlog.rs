@@ -1,8 +1,10 @@
 //! The reports that a node has made and Redis has yet to record.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 
 use super::Outcome;
+use crate::jobs::lot;
 
 /// Past either of these, no more is read from the node.
 const MOST_REPORTS: usize = 16_384;
@@ -29,20 +31,41 @@ enum Kind {
     FinalFailure,
 }
 
+impl Kind {
+    fn as_str(&self) -> &'static str {
+        match self {
+            Self::Progress => "progress",
+            Self::Result => "result",
+            Self::Failure => "failure",
+            Self::FinalFailure => "final_failure",
+        }
+    }
+}
+
+/// What the script gets of these reports.
+pub(super) fn texts(reports: &[Pending]) -> impl Iterator<Item = Cow<'_, str>> {
+    reports.chunk_by(Pending::is_followed_by).flat_map(|item| {
+        let bodies: Vec<_> = item.iter().map(|report| report.body.as_str()).collect();
+        let first = &item[0];
+        [
+            first.job_id.as_str().into(),
+            first.attempt.to_string().into(),
+            first.kind.as_str().into(),
+            bodies.join(lot::RESULT_SEPARATOR).into(),
+        ]
+    })
+}
+
 impl Pending {
     pub fn ends_attempt(&self) -> bool {
         self.kind != Kind::Progress
     }
 
-    /// What the script gets of it. `attempt` is its attempt as text.
-    pub fn texts<'a>(&'a self, attempt: &'a str) -> [&'a str; 4] {
-        let kind = match self.kind {
-            Kind::Progress => "progress",
-            Kind::Result => "result",
-            Kind::Failure => "failure",
-            Kind::FinalFailure => "final_failure",
-        };
-        [&self.job_id, attempt, kind, &self.body]
+    /// Whether both are results, for jobs in a row of one lot.
+    fn is_followed_by(&self, next: &Self) -> bool {
+        let are_results = self.kind == Kind::Result && next.kind == Kind::Result;
+        let is_next_job = || lot::id_after(&self.job_id).as_ref() == Some(&next.job_id);
+        are_results && self.attempt == next.attempt && is_next_job()
     }
 
     fn bytes(&self) -> usize {

@@ -224,7 +224,7 @@ impl<'a> Link<'a> {
             if has_more {
                 self.changed.notify_one();
             } else if assignments.len() != expected as usize && !was_in_full {
-                // An instance of version 0.1 has made a change, and kept no list of it.
+                // A pack was split on its way here, or an instance of version 0.1 made a change.
                 self.next_heartbeat = Instant::now();
             }
         }

@@ -1,8 +1,8 @@
 -- One round between a node's instance and Redis: a heartbeat, the node's reports, and the jobs that
 -- it should now have.
 --
--- From ARGV[3] on come each report's job id, attempt, kind and body. They are numbered from
--- `args.first_report`.
+-- From ARGV[3] on come each report's job id, attempt, kind and body. Results for jobs in a row of
+-- one lot come as one, with their bodies joined. Reports are numbered from `args.first_report`.
 local FIELDS_IN_TAIL = 4
 local MOST_EVENTS = 100000
 local PAYLOAD_BYTES = 4 * 1024 * 1024
@@ -11,7 +11,7 @@ local id = args.node_id
 local socket = args.socket
 local changed = key('changed', id)
 local tail = ARGV
-local report_count = (#tail - 2) / FIELDS_IN_TAIL
+local has_reports = #tail > 2
 
 advance_clock()
 -- The reply says all that a notice would.
@@ -62,7 +62,7 @@ end
 local function count_waiting(node)
   local waiting = 0
   for _, capability in ipairs(capabilities_of(node)) do
-    local length = call('ZCARD', key('queue', capability))
+    local length = count_jobs_in(key('queue', capability))
     if length == 0 then call('SADD', key('listening', capability), id) end
     waiting = waiting + length
   end
@@ -104,29 +104,40 @@ local function apply(number, job_id, attempt, kind, body)
   return true
 end
 
--- Returns an answer for each report, up to the first that has to wait.
-local function apply_reports(node)
-  local accepted = {}
-  if waits_for_predecessor(node) then return accepted end
-  local job_ids = {}
-  for i = 1, report_count do
-    job_ids[i] = tail[i * FIELDS_IN_TAIL - 1]
-  end
-  read_all_packed(job_ids)
-  while #accepted < report_count do
-    local at = 3 + #accepted * FIELDS_IN_TAIL
+-- An answer for each report, up to the first that has to wait.
+local accepted = {}
+
+-- Applies the reports of one item of the tail. Returns whether none has to wait.
+local function apply_item(node, first_id, attempt, kind, body)
+  local bodies = kind == 'result' and split_results(body) or { body }
+  local may_be_packed = node and kind == 'result' and attempt == '1'
+  local at = 1
+  while at <= #bodies do
+    local job_id = id_ahead(first_id, at - 1)
     local number = args.first_report + #accepted
-    local succeeded = node and succeed_packed(node, socket, tail, at, number) or 0
-    for i = #accepted + 1, #accepted + succeeded do
-      accepted[i] = true
-    end
-    if succeeded == 0 then
-      local is_of_use = apply(number, unpack(tail, at, at + FIELDS_IN_TAIL - 1))
-      if is_of_use == nil then break end
-      append(accepted, is_of_use)
+    local count = may_be_packed and succeed_packed(node, socket, job_id, bodies, at, number) or 0
+    local is_of_use = count > 0 or apply(number, job_id, attempt, kind, bodies[at])
+    if is_of_use == nil then return false end
+    for i = #accepted + 1, #accepted + math.max(1, count) do
+      accepted[i] = is_of_use
+      at = at + 1
     end
   end
-  return accepted
+  return true
+end
+
+-- Returns whether none has to wait.
+local function apply_reports(node)
+  if waits_for_predecessor(node) then return not has_reports end
+  local first_ids = {}
+  for at = 3, #tail, FIELDS_IN_TAIL do
+    append(first_ids, tail[at])
+  end
+  read_packs(first_ids)
+  for at = 3, #tail, FIELDS_IN_TAIL do
+    if not apply_item(node, unpack(tail, at, at + FIELDS_IN_TAIL - 1)) then return false end
+  end
+  return true
 end
 
 local function time_left(job)
@@ -153,7 +164,7 @@ local function leave(node, has_reported_all)
     local is_done = args.is_closed and has_reported_all
     if is_done then
       update(node, { predecessor = false, predecessor_until = false })
-    elseif report_count > 0 then
+    elseif has_reports then
       update(node, { predecessor_until = clock + cfg.silence })
     end
   end
@@ -169,7 +180,7 @@ end
 -- An attempt's time starts when its socket gets it. If this socket asks twice, a reply was lost.
 -- Returns the time that it has.
 local function hand_over(job)
-  if job.sent_to ~= socket then call('HSET', hash_of(job), 'sent_to', socket) end
+  call('HSET', hash_of(job), 'sent_to', socket)
   if job.sent_to ~= '' and job.sent_to ~= socket then return math.max(0, time_left(job)) end
   defer_call('ZADD', deadlines, clock + job.timeout, job.id)
   return job.timeout
@@ -181,7 +192,7 @@ local function take_changed(node)
   local candidates = call('SMEMBERS', args.sent and node.running_key or changed)
   call('DEL', changed)
   if #candidates == 0 then return candidates end
-  read_all_packed(candidates)
+  read_packs(candidates)
 
   local is_new = {}
   for _, job_id in ipairs(node.started) do
@@ -199,31 +210,34 @@ local function take_changed(node)
 end
 
 -- What the reply says of the jobs that it gives the node: `StartedColumns` in Rust.
-local ids, orders, attempts, timeouts, times_left = {}, {}, {}, {}, {}
+local first_ids, orders, attempts, timeouts, times_left, requests = {}, {}, {}, {}, {}, {}
+-- The packs among them, as keys.
+local is_given = {}
 local bytes = 0
 -- The ids of jobs that the node has no more.
 local ended = {}
 local has_more = false
 
-local function give(job_id, order, size, timeout, attempt, left)
-  local count = #ids + 1
-  ids[count] = job_id
-  orders[count] = order
-  attempts[count] = attempt
-  timeouts[count] = timeout
-  times_left[count] = left
-  bytes = bytes + size
+-- `first` is the first of these jobs, or their pack.
+local function give(job_ids, first, attempt, left)
+  append(first_ids, job_ids[1])
+  append(orders, first.order)
+  append(attempts, attempt)
+  append(timeouts, first.timeout)
+  append(times_left, left)
+  append(requests, requests_of(job_ids))
+  bytes = bytes + size_of(first) * #job_ids
 end
 
 -- Puts a job in the reply, as given or as ended. One that `is_new` was started by this script.
 local function tell_of(job_id, node, is_new)
+  if is_given[packed[job_id]] then return end
   local is_reply_full = bytes >= PAYLOAD_BYTES
-  if not is_reply_full then
-    local order, size, timeout = send_packed(job_id, node)
-    if order then
-      if not is_new then defer_call('ZADD', deadlines, clock + timeout, job_id) end
-      return give(job_id, order, size, timeout, 1, timeout)
-    end
+  local pack = not is_reply_full and send_packed(job_id, node)
+  if pack then
+    is_given[pack] = true
+    if not is_new then set_deadline(pack) end
+    return give(pack.ids, pack, 1, pack.timeout)
   end
 
   local job = load_brief(job_id)
@@ -236,7 +250,7 @@ local function tell_of(job_id, node, is_new)
     has_more = true
     defer_call('SADD', changed, job_id)
   else
-    give(job_id, job.order, size_of(job), job.timeout, job.attempt, hand_over(job))
+    give({ job_id }, job, job.attempt, hand_over(job))
   end
 end
 
@@ -254,7 +268,7 @@ local function assignments(node)
     withheld = node.withheld,
     count = node.running,
     waiting = args.share and count_waiting(node) or 0,
-    started = { ids, orders, attempts, timeouts, times_left, requests_of(ids) },
+    started = { first_ids, orders, attempts, timeouts, times_left, requests },
     ended = ended,
     has_more = has_more,
   })
@@ -273,8 +287,8 @@ return writing(function()
     offer(node)
   end
 
-  local accepted = apply_reports(node)
-  local has_reported_all = #accepted == report_count and not args.has_more_reports
+  local has_applied_all = apply_reports(node)
+  local has_reported_all = has_applied_all and not args.has_more_reports
   if is_current and not waits_for_predecessor(node) then time_out_overdue() end
   if node and not is_current then leave(node, has_reported_all) end
   dispatch()

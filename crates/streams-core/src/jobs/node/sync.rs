@@ -7,12 +7,12 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
-use super::backlog::Pending;
+use super::backlog::{self, Pending};
 use super::shares::Share;
 use crate::Error;
-use crate::jobs::Submitter;
 use crate::jobs::outcomes::Tally;
 use crate::jobs::shard::Shard;
+use crate::jobs::{Submitter, lot};
 use crate::script::script;
 
 /// An attempt at each of some jobs, by the job's id.
@@ -44,16 +44,12 @@ pub(super) struct Sync<'a> {
     pub sent: Option<Attempts>,
 }
 
-script!(Sync<'_> => Synced, JOB, Writes, JOBS, "sync.lua");
+script!(Sync<'_> => Synced, JOB, Writes, JOB_RESULTS, "sync.lua");
 
 impl Sync<'_> {
     pub async fn run(&self, shard: &Shard) -> Result<Synced, Error> {
-        let reports = self.reports.iter();
-        let attempts: Vec<_> = reports.clone().map(|it| it.attempt.to_string()).collect();
-        let tail: Vec<_> = reports
-            .zip(&attempts)
-            .flat_map(|(report, attempt)| report.texts(attempt))
-            .collect();
+        let texts: Vec<_> = backlog::texts(self.reports).collect();
+        let tail: Vec<_> = texts.iter().map(AsRef::as_ref).collect();
         shard.runner().run_with_tail(self, &tail).await
     }
 }
@@ -114,32 +110,38 @@ pub(super) struct Request {
     pub payload: Box<RawValue>,
 }
 
-/// A list for each field of [`Started`]. A list for each job would cost Redis several times as much.
+/// A list for each field of [`Started`], with an item for the first job of each pack. The last has
+/// the requests of all of the pack's jobs. A list for each job would cost Redis several times as
+/// much.
 type StartedColumns = (
     Vec<String>,
     Vec<u64>,
     Vec<u32>,
     Vec<u64>,
     Vec<u64>,
-    Vec<Option<String>>,
+    Vec<Vec<Option<String>>>,
 );
 
 fn from_columns<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Started>, D::Error> {
-    let (ids, orders, attempts, timeouts, times_left, requests) =
+    let (first_ids, orders, attempts, timeouts, times_left, requests) =
         StartedColumns::deserialize(deserializer)?;
-    let job = |(row, (job_id, request)): (usize, (String, Option<String>))| {
+    let job = |row: usize, offset: u64, job_id: String, request: Option<String>| {
         let request = request.and_then(|json| serde_json::from_str(&json).ok());
         Some(Started {
             job_id,
-            order: *orders.get(row)?,
+            order: orders.get(row)? + offset,
             attempt: *attempts.get(row)?,
             timeout_ms: *timeouts.get(row)?,
             time_left_ms: *times_left.get(row)?,
             request: request.unwrap_or_default(),
         })
     };
-    let rows = ids.into_iter().zip(requests).enumerate();
-    let mut jobs: Vec<_> = rows.filter_map(job).collect();
+    let mut jobs = Vec::with_capacity(requests.iter().map(Vec::len).sum());
+    for (row, (first_id, requests)) in first_ids.into_iter().zip(requests).enumerate() {
+        for (offset, (job_id, request)) in (0..).zip(lot::ids_from(first_id).zip(requests)) {
+            jobs.extend(job(row, offset, job_id, request));
+        }
+    }
     jobs.sort_by_key(|job| (Reverse(job.request.priority.unwrap_or(0)), job.order));
     Ok(jobs)
 }

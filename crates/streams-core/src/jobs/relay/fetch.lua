@@ -6,6 +6,7 @@ local PAGE = 250
 local PAGE_BYTES = 4 * 1024 * 1024
 -- Of the shared stream, where a page of bundles would otherwise fill a session that keeps up.
 local SHARED_PAGE_BYTES = 128 * 1024
+local SHARED_PAGE_RESULTS = 1000
 local MOST_PARKED_TRIED = 16
 local PROGRESS = '{"type":"job_progress"'
 
@@ -18,16 +19,31 @@ local function destination_of(fields)
   return 'dlq:' .. (fields.dlq or '')
 end
 
+-- The jobs of a field of a bundle, each with its `outcome`. `Frame` in Rust finds the same.
+local function bundled_jobs(first_message_id, joined_results)
+  local first_id, order = string.match(first_message_id, '^(.*)/(%d+)/1$')
+  local results = split_results(joined_results)
+  local jobs = {}
+  for i, id in ipairs(ids_from(first_id, #results)) do
+    jobs[i] = { id = id, order = order + i - 1, seq = 1, attempt = 1, state = 'done' }
+    jobs[i].outcome = RESULT_MEMBER .. results[i]
+  end
+  return jobs
+end
+
 -- Bounds count the entries of a parked stream, so a bundle is taken apart. Each result keeps what
 -- marks it as a repeat, since some may have been accepted.
 local function park_bundle(stream, bundle)
   local session, first_id = bundle[2], bundle[3]
-  for place = 1, #bundle / 2 - 1 do
-    local id, result = bundle[place * 2 + 1], bundle[place * 2 + 2]
+  local jobs = {}
+  for i = 3, #bundle, 2 do
+    extend(jobs, bundled_jobs(bundle[i], bundle[i + 1]))
+  end
+  for place, job in ipairs(jobs) do
     call('XADD', stream, '*',
       'session', session,
-      'id', id,
-      'frame', bundled_frame(id, result),
+      'id', message_id(job),
+      'frame', result_frame(job, job.outcome),
       'once', first_id,
       'place', place)
   end
@@ -44,6 +60,22 @@ local function park(entry, fields, destination)
     call('XADD', stream, '*', 'event', entry[1], unpack(entry[2]))
   end
   call('XDEL', events, entry[1])
+end
+
+-- Ends the page with the bundle that brings it to `SHARED_PAGE_RESULTS`.
+local function shorten(page)
+  local results = 0
+  for i = 1, #page do
+    local fields = page[i][2]
+    if results >= SHARED_PAGE_RESULTS then
+      page[i] = nil
+    elseif fields[1] == 'results_for' then
+      for at = 4, #fields, 2 do
+        local _, separators = string.gsub(fields[at], RESULT_SEPARATOR, '')
+        results = results + separators + 1
+      end
+    end
+  end
 end
 
 -- Returns the entries whose destination is not parked.
@@ -63,6 +95,7 @@ local function park_refused(page)
 end
 
 local page = read_page('XRANGE', events, '-', '+', PAGE, SHARED_PAGE_BYTES)
+shorten(page)
 local fresh = park_refused(page)
 
 local batches = {}

@@ -1,9 +1,8 @@
 //! The frames in the entries of `events`, which `lib/frames.lua` writes.
 
-use serde_json::json;
-
 use crate::Envelope;
 use crate::entry::{Entry, EntryId};
+use crate::jobs::lot;
 use crate::publish::Item;
 
 /// A job's progress or its result.
@@ -12,7 +11,7 @@ pub(super) struct Frame<'a> {
     /// `session` or `channel`.
     kind: &'static str,
     name: &'a str,
-    id: &'a str,
+    id: String,
     /// The id of its bundle's first frame, or its own.
     once: &'a str,
     /// In its bundle, from 1.
@@ -27,17 +26,19 @@ impl<'a> Frame<'a> {
             return Self::alone_in(event).into_iter().collect();
         };
         let head = envelope_head("session", session);
-        let results: Vec<_> = event.texts().skip(1).collect();
-        let frame = |(place, &(id, result))| Self {
+        let packs = || event.texts().skip(1);
+        let once = packs().next().map_or("", |(first_id, _)| first_id);
+        let frame = |(place, (id, frame)): (usize, (String, String))| Self {
             event: event.id,
             kind: "session",
             name: session,
+            envelope: envelope(&head, &id, &frame),
             id,
-            once: results[0].0,
+            once,
             place,
-            envelope: envelope(&head, id, &bundled_frame(id, result)),
         };
-        (1..).zip(&results).map(frame).collect()
+        let frames = packs().flat_map(|(first_id, results)| frames_of_pack(first_id, results));
+        (1..).zip(frames).map(frame).collect()
     }
 
     fn alone_in(event: &'a Entry) -> Option<Self> {
@@ -51,7 +52,7 @@ impl<'a> Frame<'a> {
             event: event.id,
             kind,
             name,
-            id,
+            id: id.to_owned(),
             once: event.text("once").unwrap_or(id),
             place: place.unwrap_or(1),
             envelope: envelope(&envelope_head(kind, name), id, event.text("frame")?),
@@ -65,7 +66,7 @@ impl<'a> Frame<'a> {
     pub fn as_item<'b>(&self, envelope: &'b Envelope<'b>) -> Item<'b> {
         Item {
             envelope,
-            id: self.id.to_owned(),
+            id: self.id.clone(),
             once: Some(self.once.to_owned()),
             place: self.place,
             plain: None,
@@ -73,11 +74,24 @@ impl<'a> Frame<'a> {
     }
 }
 
-/// As `bundled_frame` in Lua. The message's `id` is the job's, with two numbers after it.
-fn bundled_frame(id: &str, result: &str) -> String {
-    let job_id = json!(id.rsplitn(3, '/').last());
-    let rest = r#""seq":1,"attempt":1,"state":"done""#;
-    format!(r#"{{"type":"job_result","job_id":{job_id},{rest},"result":{result}}}"#)
+/// The message id and the frame of each job of a pack, as `bundled_jobs` in Lua. A message's id is
+/// the job's, its order and its `seq`.
+fn frames_of_pack(first_id: &str, results: &str) -> impl Iterator<Item = (String, String)> {
+    let mut parts = first_id.rsplitn(3, '/').skip(1);
+    let order = parts.next().and_then(|order| order.parse().ok());
+    let job_ids = lot::ids_from(parts.next().unwrap_or_default().to_owned());
+    let jobs = job_ids.zip(order.unwrap_or(0_u64)..);
+    let frame = |((job_id, order), result): ((String, u64), _)| {
+        let id = [&job_id, "/", &order.to_string(), "/1"].concat();
+        let head = r#"{"type":"job_result","job_id":"#;
+        let rest = r#","seq":1,"attempt":1,"state":"done","result":"#;
+        (id, [head, &quote(&job_id), rest, result, "}"].concat())
+    };
+    jobs.zip(results.split(lot::RESULT_SEPARATOR)).map(frame)
+}
+
+fn quote(text: &str) -> String {
+    serde_json::to_string(text).expect("text is JSON")
 }
 
 fn envelope_head(kind: &str, name: &str) -> String {
@@ -86,9 +100,9 @@ fn envelope_head(kind: &str, name: &str) -> String {
     } else {
         kind
     };
-    format!(r#"{{"type":"send_to_{kind}","{field}":{}"#, json!(name))
+    format!(r#"{{"type":"send_to_{kind}","{field}":{}"#, quote(name))
 }
 
 fn envelope(head: &str, id: &str, frame: &str) -> String {
-    format!(r#"{head},"id":{},"message":{frame}}}"#, json!(id))
+    [head, r#","id":"#, &quote(id), r#","message":"#, frame, "}"].concat()
 }

@@ -43,7 +43,7 @@ struct Batch {
     entries: Vec<Entry>,
 }
 
-script!(Fetch => Fetched, JOB, Writes, JOBS, "fetch.lua");
+script!(Fetch => Fetched, JOB, Writes, JOB_EVENTS, "fetch.lua");
 
 #[derive(Default, Serialize)]
 struct Settle {
@@ -64,7 +64,7 @@ impl Settle {
     }
 }
 
-script!(Settle => (), JOB, Writes, JOBS, "settle.lua");
+script!(Settle => (), JOB, Writes, JOB_EVENTS, "settle.lua");
 
 #[derive(Serialize)]
 struct DeadLetter<'a> {

@@ -101,20 +101,18 @@ async fn a_destination_that_fails_is_parked_and_its_error_is_kept() {
 #[tokio::test]
 #[ignore = "needs Redis"]
 async fn each_result_of_a_bundle_arrives_once_though_only_some_fit_and_it_is_carried_twice() {
-    let site = Site::with(json!({"target_maxlen": 2})).await;
+    let site = Site::with(json!({"target_maxlen": 3})).await;
     let bundle = [
         "results_for",
         "s",
-        "a/7/1",
+        "a/b/7/1",
         "0",
-        "a/b/8/1",
-        "1",
-        "c/9/1",
-        "2",
+        "c000f/8/1",
+        "1\u{1e}2\u{1e}3",
     ];
     add_event(&site, &bundle).await;
     relay(&site).await;
-    assert_eq!(site.length("inbox").await, 2);
+    assert_eq!(site.length("inbox").await, 3);
 
     // As far as the bound goes, this acks them.
     let list = site.key("list:session:s");
@@ -129,16 +127,16 @@ async fn each_result_of_a_bundle_arrives_once_though_only_some_fit_and_it_is_car
 
     let inbox = ["XRANGE", &site.key("inbox"), "-", "+"];
     let entries: Vec<(String, HashMap<String, String>)> = site.redis.query(&inbox).await;
-    assert_eq!(entries.len(), 3);
+    assert_eq!(entries.len(), 4);
     // The last has been parked, which makes its frame in Lua.
-    for (result, job_id) in ["a", "a/b", "c"].into_iter().enumerate() {
+    for (result, job_id) in ["a/b", "c000f", "c0010", "c0011"].into_iter().enumerate() {
         let envelope: Value = serde_json::from_str(&entries[result].1["payload"]).unwrap();
         let frame = json!({
             "type": "job_result", "job_id": job_id, "seq": 1, "attempt": 1, "state": "done",
             "result": result,
         });
         assert_eq!(envelope["message"], frame);
-        assert_eq!(envelope["id"], bundle[2 + result * 2]);
+        assert_eq!(envelope["id"], format!("{job_id}/{}/1", 7 + result));
     }
     assert_eq!(site.jobs.overview().await.unwrap().unrelayed, 0);
 }

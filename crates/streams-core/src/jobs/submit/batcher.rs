@@ -91,6 +91,8 @@ impl Shard {
     async fn send_batches(self) {
         let batcher = &self.state().batcher;
         loop {
+            // Requests that have already arrived get to join in.
+            tokio::task::yield_now().await;
             let mut jobs = Vec::new();
             let mut callers = Vec::new();
             for request in batcher.take_batch() {
@@ -100,6 +102,7 @@ impl Shard {
             if callers.is_empty() {
                 return;
             }
+            Submission::form_lots(&mut jobs);
             match self.run_submit(&jobs, None).await {
                 Ok(answers) => {
                     let mut answers = answers.into_iter();

@@ -123,6 +123,11 @@ impl Jobs {
             Ok(homes) => homes,
             Err(error) => return vec![Err(error.into()); jobs.len()],
         };
+        if let [home, others @ ..] = homes.as_slice()
+            && others.iter().all(|other| other == home)
+        {
+            return self.shard(*home).submit(jobs).await;
+        }
         let mut by_home = BTreeMap::<ShardId, Vec<Submission>>::new();
         for (home, job) in homes.iter().zip(jobs) {
             by_home.entry(*home).or_default().push(job);
@@ -152,7 +157,7 @@ impl Shard {
         jobs: &[Submission],
         firing: Option<Firing<'_>>,
     ) -> Result<Answers, Error> {
-        let runs = jobs.chunk_by(|a, b| a.terms == b.terms).map(|run| Run {
+        let runs = jobs.chunk_by(|a, b| b.continues(a)).map(|run| Run {
             terms: &run[0].terms,
             count: run.len(),
         });

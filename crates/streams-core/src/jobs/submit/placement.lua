@@ -3,6 +3,7 @@
 
 local is_known = {}
 for i, job in ipairs(args.jobs) do
-  is_known[i] = call('EXISTS', key('job', job.job_id), once_key_of(job.submitter, job.once)) > 0
+  local keys = call('EXISTS', key('job', job.job_id), once_key_of(job.submitter, job.once))
+  is_known[i] = keys > 0 or (place_in_lot(job.job_id) > 0 and pack_of(job.job_id) ~= false)
 end
 return record({ may_spread = not old_version_runs, is_known = is_known })

@@ -5,7 +5,12 @@ use serde_json::value::RawValue;
 
 use crate::jobs::options::Options;
 use crate::jobs::shard::ShardId;
-use crate::jobs::{JobSettings, JobSpec, Submitter};
+use crate::jobs::{JobSettings, JobSpec, Submitter, lot};
+
+/// A longer request is in a lot of its own, which bounds what a node is sent with one pack.
+const LONGEST_IN_LOT: usize = 4096;
+/// Where a request has the job's id.
+const JOB_ID_AT: usize = r#"{"type":"job","job_id":""#.len();
 
 pub(in crate::jobs) struct Submission {
     pub(super) job_id: String,
@@ -16,6 +21,8 @@ pub(in crate::jobs) struct Submission {
     pub(super) terms: Terms,
     /// A [`Request`] in JSON.
     request: String,
+    /// Whether its id is the next after that of the job before it.
+    follows: bool,
 }
 
 /// What many jobs of a batch have in common.
@@ -25,6 +32,8 @@ pub(super) struct Terms {
     pub submitter: String,
     /// Whether an earlier job may have its `job_id` or its `once`.
     pub may_repeat: bool,
+    /// Whether the caller chose its `job_id`.
+    has_chosen_id: bool,
     /// The session that gets its frames, or nothing.
     session: String,
     capability: String,
@@ -63,6 +72,15 @@ struct Request<'a> {
     payload: &'a RawValue,
 }
 
+impl Request<'_> {
+    fn to_json(&self) -> String {
+        const USUAL_HEADER_BYTES: usize = 256;
+        let mut json = Vec::with_capacity(USUAL_HEADER_BYTES + self.payload.get().len());
+        serde_json::to_writer(&mut json, self).expect("text and numbers are JSON");
+        String::from_utf8(json).expect("JSON is text")
+    }
+}
+
 impl Submission {
     pub fn new(spec: &JobSpec<'_>, submitter: &Submitter, defaults: &JobSettings) -> Self {
         let shard = ShardId::of_capability(spec.capability());
@@ -90,6 +108,7 @@ impl Submission {
         let terms = Terms {
             submitter: submitter.session_id().unwrap_or("").to_owned(),
             may_repeat: spec.id.is_some() || spec.job_id.is_some(),
+            has_chosen_id: spec.job_id.is_some(),
             session: session.unwrap_or("").to_owned(),
             capability: spec.capability().to_owned(),
             timeout_ms: spec
@@ -102,7 +121,7 @@ impl Submission {
             replay_of: None,
         };
         Self {
-            request: serde_json::to_string(&request).expect("text and numbers are JSON"),
+            request: request.to_json(),
             job_id,
             once: spec.id.clone().unwrap_or_default(),
             shard: if can_be_found_there {
@@ -111,7 +130,36 @@ impl Submission {
                 ShardId::MAIN
             },
             terms,
+            follows: false,
         }
+    }
+
+    /// Gives jobs in a row ids that count up, where they can have them.
+    pub fn form_lots(jobs: &mut [Self]) {
+        for index in 1..jobs.len() {
+            if jobs[index].can_follow(&jobs[index - 1])
+                && let Some(job_id) = lot::id_after(&jobs[index - 1].job_id)
+            {
+                jobs[index].follow_as(job_id);
+            }
+        }
+    }
+
+    fn can_follow(&self, earlier: &Self) -> bool {
+        let fits = |job: &Self| !job.terms.has_chosen_id && job.bytes() <= LONGEST_IN_LOT;
+        fits(self) && fits(earlier) && self.shard == earlier.shard
+    }
+
+    fn follow_as(&mut self, job_id: String) {
+        let place = JOB_ID_AT..JOB_ID_AT + self.job_id.len();
+        self.request.replace_range(place, &job_id);
+        self.job_id = job_id;
+        self.follows = true;
+    }
+
+    /// Whether the script may take it in one run with the job before it.
+    pub(super) fn continues(&self, earlier: &Self) -> bool {
+        self.terms == earlier.terms && (self.follows || self.terms.has_chosen_id)
     }
 
     /// What the script gets beside its JSON.

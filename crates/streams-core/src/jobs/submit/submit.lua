@@ -1,8 +1,9 @@
 -- Queues jobs, or recognises repeats. Answers each with 'new', with 'repeat JOB_ID' or with the
 -- bound that refuses it.
 --
--- `args.runs` has the `terms` of each `count` jobs in a row. From ARGV[3] on come each job's id,
--- its `id` as the submitter knows it or '', and its request.
+-- `args.runs` has the `terms` of each `count` jobs in a row, which are of one lot unless the
+-- caller chose their ids. From ARGV[3] on come each job's id, its `id` as the submitter knows it or
+-- '', and its request.
 local FIELDS_IN_TAIL = 3
 local tail = ARGV
 
@@ -17,9 +18,9 @@ local room_in_all
 local room_in_delayed
 
 local function count_room(capability)
-  room_in_queue[capability] = cfg.max_queued - call('ZCARD', key('queue', capability))
+  room_in_queue[capability] = cfg.max_queued - count_jobs_in(key('queue', capability))
   -- Submitters choose the capabilities, so their sum needs a bound too.
-  room_in_all = cfg.max_queued * 10 - call('ZCARD', queued)
+  room_in_all = cfg.max_queued * 10 - count_jobs_in(queued)
 end
 
 local function is_at_bound(capability)
@@ -98,8 +99,11 @@ local function is_any_stored()
   local keys = {}
   local before = 0
   for _, run in ipairs(args.runs) do
-    for number = before + 1, before + (run.terms.may_repeat and run.count or 1) do
-      append(keys, job_prefix .. tail[number * FIELDS_IN_TAIL])
+    for number = before + 1, before + (run.terms.has_chosen_id and run.count or 1) do
+      local id = tail[number * FIELDS_IN_TAIL]
+      -- A follower has no key.
+      if run.terms.has_chosen_id and place_in_lot(id) > 0 then return true end
+      append(keys, job_prefix .. id)
     end
     before = before + run.count
   end
@@ -135,22 +139,37 @@ local function submit(terms, order, at)
   if submitter ~= '' then call('SADD', key('session', submitter), id) end
 
   local kept = old and revive(old, terms)
-  submit_packed(terms, tail, at, 1, order, due_time(terms))
+  submit_packed(terms, tail, at, 1, once_key and { once_key }, order, due_time(terms))
   if old_version_runs then expand(id) end
   if terms.replay_of then update_job({ id = id }, { replay_of = terms.replay_of }) end
   if kept then update_job({ id = id }, kept) end
-  if once_key then call_now('SET', once_key, id) end
   return 'new'
 end
 
--- Takes room for a whole run if none of its jobs needs a look of its own. Returns whether it did.
-local function admit_together(run)
+-- The keys that will recognise repeats of a run's jobs, unless one of them is a repeat itself.
+local function new_once_keys(run, at)
+  local keys, is_listed = {}, {}
+  for i = 1, run.count do
+    local once = tail[at + (i - 1) * FIELDS_IN_TAIL + 1]
+    if is_listed[once] then return nil end
+    is_listed[once] = true
+    keys[i] = once_key_of(run.terms.submitter, once)
+  end
+  return call('EXISTS', unpack(keys)) == 0 and keys
+end
+
+-- Stores a whole run as one pack if none of its jobs needs a look of its own. Returns whether it
+-- did.
+local function submit_together(run, order, at)
   local terms = run.terms
-  local is_plain = not (terms.may_repeat or may_be_stored or old_version_runs)
+  local is_plain = not (terms.has_chosen_id or may_be_stored or old_version_runs)
   if not is_plain or terms.submitter ~= '' or due_time(terms) > now then return false end
+  local once_keys = terms.may_repeat and new_once_keys(run, at)
+  if terms.may_repeat and not once_keys then return false end
   if not room_in_queue[terms.capability] then count_room(terms.capability) end
   if run.count > math.min(room_in_queue[terms.capability], room_in_all) then return false end
   use_room(terms.capability, run.count)
+  submit_packed(terms, tail, at, run.count, once_keys, order, now)
   return true
 end
 
@@ -158,10 +177,7 @@ end
 local function submit_run(run, answers, submitted)
   local first = #answers + 1
   -- The answer for all of the run's remaining jobs, once that is known.
-  local for_the_rest = admit_together(run) and 'new'
-  if for_the_rest then
-    submit_packed(run.terms, tail, first * FIELDS_IN_TAIL, run.count, submitted + first, now)
-  end
+  local for_the_rest = submit_together(run, submitted + first, first * FIELDS_IN_TAIL) and 'new'
   for number = first, first + run.count - 1 do
     local answer = for_the_rest or submit(run.terms, submitted + number, number * FIELDS_IN_TAIL)
     answers[number] = answer

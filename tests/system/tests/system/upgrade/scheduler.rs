@@ -197,9 +197,12 @@ async fn the_old_release_takes_back_jobs_that_were_stored_while_it_was_away() {
     let backlog = vec![json!({"payload": 0, "capability": "other"}); 600];
     let (_, mut backlog) = post(&new, "/v1/jobs", json!(backlog)).await;
     let last = backlog["job_ids"][599].take();
-    let stored = format!("lingua:streams:{{jobs}}:job:{}", last.as_str().unwrap());
-    let kind: String = fleet.redis.query(&["TYPE", &stored]).await;
-    assert_eq!(kind, "string");
+    // The first has the string of its pack, and the last has no key.
+    for (job_id, expected) in [(&backlog["job_ids"][0], "string"), (&last, "none")] {
+        let stored = format!("lingua:streams:{{jobs}}:job:{}", job_id.as_str().unwrap());
+        let kind: String = fleet.redis.query(&["TYPE", &stored]).await;
+        assert_eq!(kind, expected);
+    }
 
     let old = scheduler(&fleet, OLD, "old").await;
     new.wait_for_log(HANDED_BACK).await;

@@ -86,12 +86,17 @@ impl<'a> FakeNode<'a> {
 
     /// A report of its oldest job, for `sync`.
     pub fn report(&mut self, outcome: Outcome) -> Vec<Pending> {
-        let job = &self.jobs[0];
+        self.report_of(0, outcome)
+    }
+
+    /// The same for the job at this index of `jobs`.
+    pub fn report_of(&mut self, index: usize, outcome: Outcome) -> Vec<Pending> {
+        let job = &self.jobs[index];
         self.backlog
             .push(job.job_id.clone(), job.attempt, outcome, true);
         let batch = self.backlog.take_batch();
         if batch[0].ends_attempt() {
-            self.jobs.remove(0);
+            self.jobs.remove(index);
         }
         batch
     }
@@ -136,6 +141,12 @@ pub async fn read(site: &Site, id: &str) -> Value {
 
 pub async fn expire(site: &Site) {
     site.jobs.main().runner().run(&Expire).await.unwrap();
+}
+
+pub async fn run_old_version(site: &Site) {
+    let clock = site.jobs.main().key("clock");
+    let far_ahead = "9000000000000";
+    site.redis.execute(&["HSET", &clock, "at", far_ahead]).await;
 }
 
 /// Makes every delayed job due, and queues it.

@@ -3,6 +3,7 @@
 mod failures;
 mod fake;
 mod first_release;
+mod lots;
 mod packed;
 mod queues;
 mod reports;

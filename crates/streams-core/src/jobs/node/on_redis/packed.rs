@@ -4,7 +4,7 @@ use serde_json::json;
 use serde_json::value::RawValue;
 use testkit::eventually_eq;
 
-use super::fake::{FakeNode, read, submit};
+use super::fake::{FakeNode, read, run_old_version, submit};
 use crate::jobs::first_release::{Expand, Expansion};
 use crate::jobs::submit::Submission;
 use crate::jobs::{JobSpec, Outcome, Submitter};
@@ -16,12 +16,6 @@ const AWKWARD: &str = "\0 é,\"payload\":";
 async fn kind_of(site: &Site, id: &str) -> String {
     let key = site.jobs.main().key(&format!("job:{id}"));
     site.redis.query(&["TYPE", &key]).await
-}
-
-async fn run_old_version(site: &Site) {
-    let clock = site.jobs.main().key("clock");
-    let far_ahead = "9000000000000";
-    site.redis.execute(&["HSET", &clock, "at", far_ahead]).await;
 }
 
 /// What a backend and a node see of one job on its way, and how it is stored at the end.
@@ -109,7 +103,9 @@ async fn packed_jobs_and_hashes_keep_one_order() {
 async fn a_batch_that_a_client_sends_again_is_stored_once() {
     let site = Site::new().await;
     let spec = JobSpec::parse(br#"{"payload": 1}"#).unwrap();
-    let jobs = [(); 3].map(|()| Submission::new(&spec, &Submitter::Backend, site.jobs.settings()));
+    let mut jobs =
+        [(); 3].map(|()| Submission::new(&spec, &Submitter::Backend, site.jobs.settings()));
+    Submission::form_lots(&mut jobs);
     let mut node = FakeNode::connect(&site, "n", 2).await;
     let main = site.jobs.main();
     let send = async || {
