@@ -1,6 +1,7 @@
 """A real scheduler for each test, behind a link that the test can break.
 
 SCHEDULER is the program, and REDIS_URL a server that the tests share under their own prefixes.
+LONE_REDIS_URL is one that is no Cluster, so that a link can stand in front of it.
 """
 
 import asyncio
@@ -148,7 +149,7 @@ class Rig(unittest.IsolatedAsyncioTestCase):
         redis = Link()
         await redis.start()
         self.addCleanup(redis.dispose)
-        redis.upstream = urlsplit(os.environ["REDIS_URL"]).port
+        redis.upstream = urlsplit(os.environ["LONE_REDIS_URL"]).port
         self._environment["REDIS_URL"] = redis.url.replace("http", "redis")
         await self.restart()
         redis.refuse()

@@ -1,6 +1,7 @@
 // A real scheduler for each test, behind a link that the test can break.
 //
 // SCHEDULER is the program, and REDIS_URL a server that the tests share under their own prefixes.
+// LONE_REDIS_URL is one that is no Cluster, so that a link can stand in front of it.
 
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
@@ -157,7 +158,7 @@ class Rig {
   /** Leaves the scheduler running, with no way to Redis. */
   async loseRedis() {
     await this.#redis.start();
-    this.#redis.upstream = Number(new URL(process.env.REDIS_URL).port);
+    this.#redis.upstream = Number(new URL(process.env.LONE_REDIS_URL).port);
     this.#environment.REDIS_URL = this.#redis.url.replace("http", "redis");
     await this.restart();
     this.#redis.refuse();

@@ -2,13 +2,16 @@
 
 use chrono::{DateTime, TimeDelta, Timelike, Utc};
 use serde_json::{Value, json};
-use testkit::{Daemon, eventually, http_client};
+use testkit::{Daemon, Redis, RedisCluster, eventually, http_client};
 
 use super::fleet::Fleet;
 use super::worker::{delete, next_job, node, time_of};
 use crate::site::{assert_has, await_metric};
 
 const EVERY_SECOND: &str = "* * * * * *";
+const SCHEDULES: &str = "lingua:streams:{jobs}:schedules";
+/// A schedule goes through every time that it has missed, rather than make up for them with one run.
+const CATCHES_UP: (&str, &str) = ("HOLDFAST_SCHEDULER__JOBS__SCHEDULE_CATCH_UP", "36500d");
 
 async fn put(daemon: &Daemon, name: &str, schedule: &Value) -> (u16, Value) {
     let url = daemon.url(&format!("/v1/schedules/{name}"));
@@ -68,10 +71,9 @@ async fn a_schedule_fires_once_for_each_time_with_three_instances_and_a_kill() {
 }
 
 /// Sets a schedule's next time, as an outage since then would leave it.
-async fn make_due(fleet: &Fleet, name: &str, time: DateTime<Utc>) {
+async fn make_due(redis: &Redis, name: &str, time: DateTime<Utc>) {
     let score = time.timestamp_millis().to_string();
-    let set = ["ZADD", "lingua:streams:{jobs}:schedules", &score, name];
-    fleet.redis.execute(&set).await;
+    redis.execute(&["ZADD", SCHEDULES, &score, name]).await;
 }
 
 #[tokio::test]
@@ -82,7 +84,7 @@ async fn a_long_outage_is_made_up_for_by_one_run_and_a_refused_job_keeps_its_tim
     let next = put(&a, "yearly", &yearly).await.1["next_run_at"].take();
     let [long_ago, also_long_ago] =
         ["2020", "2021"].map(|year| time_of(&json!(format!("{year}-07-01T00:00:00Z"))));
-    make_due(&fleet, "yearly", long_ago).await;
+    make_due(&fleet.redis, "yearly", long_ago).await;
     assert_eq!(runs(&a, 1).await, [long_ago]);
     let schedule = a.json("/v1/schedules/yearly").await;
     assert_eq!(schedule["next_run_at"], next);
@@ -90,7 +92,7 @@ async fn a_long_outage_is_made_up_for_by_one_run_and_a_refused_job_keeps_its_tim
     a.wait_for_log("one run makes up for missed times").await;
 
     // The queue is full. That holds up no other schedule, and putting it again skips nothing.
-    make_due(&fleet, "yearly", also_long_ago).await;
+    make_due(&fleet.redis, "yearly", also_long_ago).await;
     assert_eq!(
         time_of(&put(&a, "yearly", &yearly).await.1["next_run_at"]),
         also_long_ago
@@ -115,10 +117,8 @@ async fn a_long_outage_is_made_up_for_by_one_run_and_a_refused_job_keeps_its_tim
     }
 }
 
-#[tokio::test]
-async fn a_schedule_runs_once_a_night_across_both_changes_of_the_clocks() {
-    // So that it goes through every night since, rather than make up for them with one run.
-    let fleet = Fleet::new(&[("HOLDFAST_SCHEDULER__JOBS__SCHEDULE_CATCH_UP", "36500d")]).await;
+/// `redis` is the server that has the schedules.
+async fn runs_once_a_night(fleet: &Fleet, redis: &Redis) {
     let a = fleet.start("a").await;
     let nightly = json!({
         "cron": "30 2 24-31 3,10 *",
@@ -127,7 +127,7 @@ async fn a_schedule_runs_once_a_night_across_both_changes_of_the_clocks() {
     });
     put(&a, "nightly", &nightly).await;
     make_due(
-        &fleet,
+        redis,
         "nightly",
         time_of(&json!("2024-03-30T02:30:00+01:00")),
     )
@@ -147,6 +147,12 @@ async fn a_schedule_runs_once_a_night_across_both_changes_of_the_clocks() {
         "10-28 01:30",
     ];
     assert_eq!(shown, in_utc);
+}
+
+#[tokio::test]
+async fn a_schedule_runs_once_a_night_across_both_changes_of_the_clocks() {
+    let fleet = Fleet::new(&[CATCHES_UP]).await;
+    runs_once_a_night(&fleet, &fleet.redis).await;
 }
 
 #[tokio::test]
@@ -187,4 +193,15 @@ async fn schedules_are_put_listed_changed_and_deleted() {
             .await
             .is_empty()
     );
+}
+
+mod slow {
+    use super::*;
+
+    #[tokio::test]
+    async fn on_a_cluster_a_schedule_runs_once_a_night_across_both_changes_of_the_clocks() {
+        let cluster = RedisCluster::start().await;
+        let fleet = Fleet::on_cluster(&cluster, &[CATCHES_UP]).await;
+        runs_once_a_night(&fleet, cluster.owner(SCHEDULES).await).await;
+    }
 }

@@ -1,6 +1,6 @@
 //! The libraries' own tests and the docs' example, which need Node.js, Python and Chromium.
 
-use testkit::{Browser, Program, Redis, eventually_eq, workspace_root};
+use testkit::{Browser, Program, Redis, RedisCluster, eventually_eq, workspace_root};
 
 use super::{INSTALLED, node, python, serve_page};
 use crate::scheduler::fleet::Fleet;
@@ -8,11 +8,13 @@ use crate::scheduler::fleet::Fleet;
 const DOCUMENTED_ADDRESS: &str = "127.0.0.1:5010";
 
 /// Runs tests that start a scheduler each. Returns all that the runner printed.
-async fn run_on_redis(runner: Program) -> String {
-    let redis = Redis::start().await;
+async fn run_on_redis(runner: Program, cluster: Option<&RedisCluster>) -> String {
+    let lone = Redis::start().await;
+    let redis = cluster.map_or(&lone, |cluster| &cluster.nodes()[0]);
     let output = runner
         .env("SCHEDULER", Program::new("scheduler").path())
         .env("REDIS_URL", redis.url())
+        .env("LONE_REDIS_URL", lone.url())
         .run()
         .await;
     let report = output.stderr.clone();
@@ -25,13 +27,13 @@ macro_rules! subjects {
         mod typescript {
             $(#[tokio::test]
             async fn $subject() {
-                super::test_typescript(stringify!($subject)).await;
+                super::test_typescript(stringify!($subject), None).await;
             })*
         }
         mod python {
             $(#[tokio::test]
             async fn $subject() {
-                super::test_python(stringify!($subject)).await;
+                super::test_python(stringify!($subject), None).await;
             })*
         }
         const SUBJECTS: &[&str] = &[$(stringify!($subject)),*];
@@ -40,15 +42,16 @@ macro_rules! subjects {
 
 subjects!(channels, connection, messages, node, publisher, submit);
 
-async fn test_typescript(subject: &str) {
+async fn test_typescript(subject: &str, cluster: Option<&RedisCluster>) {
     let file = INSTALLED.join(format!("test/{subject}.test.mjs"));
-    let report = run_on_redis(node().arg("--test-reporter=tap").arg(file)).await;
+    let report = run_on_redis(node().arg("--test-reporter=tap").arg(file), cluster).await;
     assert!(report.contains("\nok 1 "), "{report}");
 }
 
-async fn test_python(subject: &str) {
+async fn test_python(subject: &str, cluster: Option<&RedisCluster>) {
     let runner = python().env("PYTHONPATH", INSTALLED.join("tests"));
-    let report = run_on_redis(runner.args(["-m", "unittest", &format!("test_{subject}")])).await;
+    let runner = runner.args(["-m", "unittest", &format!("test_{subject}")]);
+    let report = run_on_redis(runner, cluster).await;
     assert!(!report.contains("Ran 0 tests"), "{report}");
     assert!(!report.contains("was never"), "a task was lost:\n{report}");
 }
@@ -83,13 +86,11 @@ fn example(language: &str) -> String {
     code.unwrap().to_owned()
 }
 
-#[tokio::test]
-async fn the_docs_example_is_short_and_shows_progress_in_two_tabs() {
+async fn run_the_docs_example(fleet: &Fleet) {
     let [page, worker] = ["html", "python"].map(example);
     let length = page.lines().count() + worker.lines().count();
     assert!(length < 25, "{length} lines");
 
-    let fleet = Fleet::new(&[]).await;
     let [a, b] = [fleet.start("a").await, fleet.start("b").await];
     let page = page.replace(DOCUMENTED_ADDRESS, &a.address().to_string());
     let worker = worker.replace(DOCUMENTED_ADDRESS, &b.address().to_string());
@@ -113,4 +114,35 @@ async fn the_docs_example_is_short_and_shows_progress_in_two_tabs() {
     browser.close_tab().await;
     browser.await_text(shown).await;
     assert!(worker.terminate().await.success());
+}
+
+#[tokio::test]
+async fn the_docs_example_is_short_and_shows_progress_in_two_tabs() {
+    run_the_docs_example(&Fleet::new(&[]).await).await;
+}
+
+mod slow {
+    use super::*;
+
+    #[tokio::test]
+    async fn on_a_cluster_the_typescript_tests_pass() {
+        let cluster = RedisCluster::start().await;
+        for subject in SUBJECTS {
+            test_typescript(subject, Some(&cluster)).await;
+        }
+    }
+
+    #[tokio::test]
+    async fn on_a_cluster_the_python_tests_pass() {
+        let cluster = RedisCluster::start().await;
+        for subject in SUBJECTS {
+            test_python(subject, Some(&cluster)).await;
+        }
+    }
+
+    #[tokio::test]
+    async fn on_a_cluster_the_docs_example_shows_progress_in_two_tabs() {
+        let cluster = RedisCluster::start().await;
+        run_the_docs_example(&Fleet::on_cluster(&cluster, &[]).await).await;
+    }
 }
