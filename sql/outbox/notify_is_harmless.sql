@@ -1,11 +1,13 @@
--- Whether a NOTIFY can neither fail the application's commit nor hold it up for long.
-CREATE OR REPLACE FUNCTION holdfast.notify_is_harmless() RETURNS boolean LANGUAGE sql STABLE
--- A transaction that has notified cannot be prepared.
-RETURN current_setting('max_prepared_transactions') = '0'
-    -- Commits that notify take turns under one lock.
-    AND current_setting('lock_timeout') = '0'
-    -- Its holder may be waiting for a standby, which this session has chosen not to do.
+-- Whether a NOTIFY can neither fail this commit nor hold up another for long. Commits that notify
+-- take turns under one lock.
+CREATE OR REPLACE FUNCTION holdfast.notify_is_harmless(by_worker boolean) RETURNS boolean
+LANGUAGE sql
+-- The lock would be held while a commit waits for the standby.
+RETURN current_setting('synchronous_standby_names') = ''
+    -- A full queue of notifications fails the commit.
+    AND pg_notification_queue_usage() < 0.5
     AND (
-        current_setting('synchronous_standby_names') = ''
-        OR current_setting('synchronous_commit') NOT IN ('off', 'local')
+        by_worker
+        -- An application's commit may neither time out on the lock, nor be one to prepare.
+        OR current_setting('lock_timeout') = '0' AND current_setting('max_prepared_transactions') = '0'
     );

@@ -7,8 +7,7 @@ LANGUAGE plpgsql AS $$
 BEGIN
     IF pg_sequence_last_value(holdfast.asleep_flag(queue)) = 1 THEN
         PERFORM setval(holdfast.asleep_flag(queue), 0);
-        -- A full queue of notifications fails the commit.
-        IF (by_worker OR holdfast.notify_is_harmless()) AND pg_notification_queue_usage() < 0.5 THEN
+        IF holdfast.notify_is_harmless(by_worker) THEN
             PERFORM pg_notify('holdfast_' || queue, '');
         END IF;
     END IF;

@@ -31,7 +31,7 @@ pub enum Fate {
 #[derive(Serialize)]
 pub struct Outcome {
     pub endpoint: String,
-    position: i64,
+    pub position: i64,
     pub id: i64,
     pub fate: Fate,
     pub attempts: i32,

@@ -95,7 +95,7 @@ impl Router {
             poll_interval(self.last_work, BUSY_POLL)
         };
         tokio::select! {
-            () = self.sealed.wait(poll) => {}
+            _ = self.sealed.wait(poll) => {}
             () = self.signals.drained.notified() => self.next_refill = Instant::now(),
         }
     }

@@ -96,8 +96,12 @@ pub async fn settle(db: &Db, outcomes: &[Outcome], healths: &[HealthChange]) -> 
 /// The cheap way to settle successes. Returns whether it reached them all.
 async fn finish(tx: &mut Tx, successes: &[&Outcome]) -> sqlx::Result<bool> {
     let ids: Vec<i64> = successes.iter().map(|it| it.id).collect();
-    sqlx::query_scalar("SELECT holdfast.finish_webhooks($1) = cardinality($1)")
+    let endpoints: Vec<&str> = successes.iter().map(|it| it.endpoint.as_str()).collect();
+    let positions: Vec<i64> = successes.iter().map(|it| it.position).collect();
+    sqlx::query_scalar("SELECT holdfast.finish_webhooks($1, $2, $3) = cardinality($1)")
         .bind(ids)
+        .bind(endpoints)
+        .bind(positions)
         .fetch_one(tx)
         .await
 }

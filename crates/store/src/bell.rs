@@ -46,9 +46,10 @@ impl Bell {
         self.is_listening.load(Ordering::Relaxed)
     }
 
-    /// Waits at most `poll` for a ring, which may have come since the last wait.
-    pub async fn wait(&self, poll: Duration) {
-        let _ = timeout(poll, self.rung.notified()).await;
+    /// Waits at most `poll` for a ring, which may have come since the last wait. Returns whether
+    /// there was one.
+    pub async fn wait(&self, poll: Duration) -> bool {
+        timeout(poll, self.rung.notified()).await.is_ok()
     }
 
     async fn run(&self, db: &Db, channel: &str, pulse: &Pulse) {
@@ -72,13 +73,13 @@ impl Bell {
             );
             return Ok(());
         };
-        self.is_listening.store(true, Ordering::Relaxed);
         loop {
+            let can_ring = listener.ping().await?;
+            self.is_listening.store(can_ring, Ordering::Relaxed);
+            pulse.beat();
             if let Ok(Err(error)) = timeout(PING_INTERVAL, self.pass_on(&mut listener)).await {
                 return Err(error);
             }
-            listener.ping().await?;
-            pulse.beat();
         }
     }
 

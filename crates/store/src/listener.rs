@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use sqlx::Executor;
 use sqlx::postgres::{PgListener, PgPoolOptions};
+use sqlx::{Executor, Row};
 
 use crate::Db;
 use crate::tx::no_answer;
@@ -33,7 +33,7 @@ impl Listener {
             let mut session = PgListener::connect_with(&pool.connect_lazy_with(server)).await?;
             session.eager_reconnect(false);
             let answer = session.fetch_one(IS_OWN_SESSION).await?;
-            if !sqlx::Row::try_get::<bool, _>(&answer, 0)? {
+            if !answer.try_get::<bool, _>(0)? {
                 return Ok(None);
             }
             session.execute(END_IF_FROZEN).await?;
@@ -52,9 +52,11 @@ impl Listener {
         heard.map(drop).ok_or_else(closed)
     }
 
-    pub async fn ping(&mut self) -> sqlx::Result<()> {
-        let answer = within(self.deadline, self.session.execute("SELECT"));
-        answer.await.map(drop)
+    /// Returns whether `holdfast.wake` notifies at all on this server.
+    pub async fn ping(&mut self) -> sqlx::Result<bool> {
+        let sql = "SELECT current_setting('synchronous_standby_names') = ''";
+        let answer = within(self.deadline, self.session.fetch_one(sql));
+        answer.await?.try_get(0)
     }
 }
 

@@ -16,6 +16,7 @@ use hyper::header::PROXY_AUTHORIZATION;
 use hyper::{Request, Response};
 use hyper_util::client::proxy::matcher::Intercept;
 use runtime::lock;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::target::Target;
 
@@ -39,6 +40,8 @@ pub(crate) struct Connection {
     requests: SendRequest<Full<Bytes>>,
     /// The proxy that it leads to, if that is to forward each request.
     proxy: Option<Box<Intercept>>,
+    /// Left alone, it would wait for ever to finish a body that the other side does not read.
+    _traffic: AbortOnDropHandle<hyper::Result<()>>,
 }
 
 /// Why a request has no answer.
@@ -53,10 +56,10 @@ impl Connection {
         stream: impl hyper::rt::Read + hyper::rt::Write + Unpin + Send + 'static,
     ) -> Result<Self, BoxError> {
         let (requests, traffic) = http1::handshake(stream).await?;
-        tokio::spawn(traffic);
         Ok(Self {
             requests,
             proxy: None,
+            _traffic: AbortOnDropHandle::new(tokio::spawn(traffic)),
         })
     }
 
@@ -105,5 +108,35 @@ impl IdleConnections {
 
     pub fn close_old(&self, now: Instant) {
         lock(&self.0).retain(|(_, since)| now < *since + Reuse::IDLE);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hyper_util::rt::TokioIo;
+    use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex};
+    use tokio::time::timeout;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn dropping_a_connection_closes_it_though_the_body_is_not_being_read() {
+        let (near, mut far) = duplex(1024);
+        let mut connection = Connection::over(TokioIo::new(near)).await.unwrap();
+        let target = Target::new(&"http://example.com".parse().unwrap(), &[]).unwrap();
+        let post = Post::new(vec![0; 1 << 20].into());
+        tokio::select! {
+            _ = connection.send(&target, post) => panic!("nothing has answered"),
+            first_byte = far.read_u8() => first_byte.unwrap(),
+        };
+        drop(connection);
+
+        // An empty write fails once the other end has gone, and cannot be taken for an answer.
+        let closed = async {
+            while far.write(&[]).await.is_ok() {
+                tokio::task::yield_now().await;
+            }
+        };
+        timeout(Duration::from_secs(30), closed).await.unwrap();
     }
 }

@@ -39,6 +39,7 @@ pub(super) fn start<P: Projection>(daemon: &Daemon, shared: &Arc<Shared<P>>) {
         bell: Bell::start(daemon, &shared.db, shared.queue.name()),
         poll: BUSY_POLL,
         was_batch_small: false,
+        next_asking: Instant::now(),
         deliveries: JoinSet::new(),
         slots: Slots::new(),
         hand_back: CancellationToken::new(),
@@ -63,6 +64,8 @@ struct Claimer<P> {
     poll: Duration,
     /// Whether the last claim took a batch with room for more.
     was_batch_small: bool,
+    /// Events that cannot be claimed ring too, so after a ring in vain it does not ask at once.
+    next_asking: Instant,
     deliveries: JoinSet<Lane>,
     slots: Slots<Id>,
     hand_back: CancellationToken,
@@ -83,6 +86,7 @@ impl<P: Projection> Claimer<P> {
             let pause = match self.step().await {
                 Ok(true) => {
                     self.poll = BUSY_POLL;
+                    self.next_asking = Instant::now();
                     if !std::mem::take(&mut self.was_batch_small) {
                         continue;
                     }
@@ -92,12 +96,21 @@ impl<P: Projection> Claimer<P> {
                     self.poll = (self.poll * 2).min(IDLE_POLL);
                     self.poll
                 }
-                Err(error) => self.state.claim_failed(&error),
+                Err(error) => {
+                    // So that it does not ask to be woken from its backoff.
+                    self.poll = BUSY_POLL;
+                    self.state.claim_failed(&error)
+                }
             };
             let next_end = async {
                 tokio::select! {
                     Some(ended) = self.deliveries.join_next_with_id() => Some(ended),
-                    () = self.bell.wait(pause) => None,
+                    has_rung = self.bell.wait(pause) => {
+                        if has_rung {
+                            self.next_asking = Instant::now() + IDLE_POLL;
+                        }
+                        None
+                    }
                 }
             };
             if let Some(Some(ended)) = pulse.idle(next_end).await {
@@ -212,7 +225,9 @@ impl<P: Projection> Claimer<P> {
             lane,
             types,
             takes_runs: P::TAKES_RUNS,
-            asks_to_be_woken: self.poll >= QUIET_POLL && self.bell.is_listening(),
+            asks_to_be_woken: self.poll >= QUIET_POLL
+                && self.next_asking <= Instant::now()
+                && self.bell.is_listening(),
         };
         let cursor = match kind {
             SlotKind::Side => &mut self.side_cursor,

@@ -26,13 +26,16 @@ local function jobs_of_member(id)
   return packed[id] and packed[id].ids or { id }
 end
 
+-- After single jobs, the next members may all be full packs.
+local MOST_MEMBERS_AT_ONCE = 32
+
 -- The ids of the jobs from the member at `rank` on: `least` or a few more, unless the list ends.
 local function jobs_from(list, rank, least)
   local ids = {}
   local read = 0
   while #ids < least do
     local jobs_per_member = read > 0 and #ids / read or JOBS_IN_LOT
-    local step = math.ceil((least - #ids) / jobs_per_member)
+    local step = math.min(math.ceil((least - #ids) / jobs_per_member), MOST_MEMBERS_AT_ONCE)
     local listed = call('ZRANGE', list, rank + read, rank + read + step - 1)
     read_packs(listed)
     for _, member in ipairs(listed) do

@@ -145,9 +145,11 @@ impl Submission {
         }
     }
 
+    /// An id tells those of its lot, so only a backend's jobs with the same recipient share one.
     fn can_follow(&self, earlier: &Self) -> bool {
         let fits = |job: &Self| !job.terms.has_chosen_id && job.bytes() <= LONGEST_IN_LOT;
-        fits(self) && fits(earlier) && self.shard == earlier.shard
+        let is_alike = self.terms == earlier.terms && self.shard == earlier.shard;
+        fits(self) && fits(earlier) && is_alike && self.terms.submitter.is_empty()
     }
 
     fn follow_as(&mut self, job_id: String) {

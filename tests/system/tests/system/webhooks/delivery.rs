@@ -179,3 +179,20 @@ async fn status_counts_what_is_still_in_the_log_and_answers_while_the_entries_ar
     let _held = hooks.site.open_transaction(lock).await;
     assert_has(&hooks.await_problem("no_worker").await, "2 events wait");
 }
+
+/// A crash can take back a delivery that a worker holds, and give its id to another.
+#[tokio::test]
+async fn a_success_does_not_finish_another_delivery_with_the_same_id() {
+    let hooks = Hooks::new().await;
+    let receiver = Receiver::start().await;
+    hooks.add("one", receiver.url(), &[]).await;
+    hooks.record(1..=1, "n").await;
+    hooks.site.await_count("holdfast.chronicle_log", 1).await;
+    let db = &hooks.site.db;
+    db.execute("SELECT holdfast.route_webhooks()").await;
+    for (endpoint, position, finished) in [("one", 2, 0), ("two", 1, 0), ("one", 1, 1)] {
+        let finish =
+            format!("SELECT holdfast.finish_webhooks('{{1}}', '{{{endpoint}}}', '{{{position}}}')");
+        assert_eq!(db.scalar::<i64>(&finish).await, finished);
+    }
+}
