@@ -47,7 +47,6 @@ struct Cli {
 #[derive(Clone, Copy, ValueEnum)]
 enum Part {
     Search,
-    Related,
     Embeddings,
     Chronicle,
     Log,
@@ -76,7 +75,6 @@ async fn main() -> anyhow::Result<()> {
     for part in parts {
         match part {
             Part::Search => search::throughput(&rig).await?,
-            Part::Related => search::related::throughput(&rig).await?,
             Part::Embeddings => embeddings::measure(&rig, cli.shrink).await?,
             Part::Chronicle => chronicle::throughput(&rig).await?,
             Part::Log => log::measure(&rig, cli.entries.unwrap_or(1_000_000)).await?,

@@ -1,7 +1,6 @@
 //! 100,000 rows of 40 words: loaded, changed and rebuilt.
 
 mod pgsync;
-pub mod related;
 
 use std::time::{Duration, Instant};
 
@@ -16,7 +15,21 @@ use crate::rig::{Rig, cpu_seconds, memory, settle, until};
 const ROWS: i64 = 100_000;
 
 pub async fn throughput(rig: &Rig) -> anyhow::Result<()> {
-    let bodies = bodies();
+    let mut random = fastrand::Rng::with_seed(1);
+    let words: Vec<String> = (0..5000)
+        .map(|_| {
+            (0..random.usize(3..9))
+                .map(|_| random.lowercase())
+                .collect()
+        })
+        .collect();
+    let body = |_| {
+        (0..40)
+            .map(|_| words[random.usize(..words.len())].as_str())
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    let bodies: Vec<_> = (0..ROWS).map(body).collect();
     // The JVM needs this long to reach its speed, and compiles other paths for versioned writes
     // than for plain ones.
     for _ in 0..2 {
@@ -57,38 +70,11 @@ pub async fn throughput(rig: &Rig) -> anyhow::Result<()> {
             ROWS,
             rebuild,
         );
-        peer(rig, &bodies).await?;
+        for (name, settings) in [("PGSync", &[][..]), ("PGSync, tuned", pgsync::TUNED)] {
+            pgsync::measure(rig, &bodies, name, settings).await?;
+        }
     }
     Ok(())
-}
-
-async fn peer(rig: &Rig, bodies: &[String]) -> anyhow::Result<()> {
-    let db = Database::create().await;
-    fill(&db, bodies).await?;
-    let nodes = json!({
-        "table": "docs",
-        "columns": ["id", "revision", "body"],
-        "transform": {"mapping": mapping()},
-    });
-    pgsync::measure(rig, "search", &db, nodes, async || change(&db).await).await
-}
-
-fn bodies() -> Vec<String> {
-    let mut random = fastrand::Rng::with_seed(1);
-    let words: Vec<String> = (0..5000)
-        .map(|_| {
-            (0..random.usize(3..9))
-                .map(|_| random.lowercase())
-                .collect()
-        })
-        .collect();
-    let body = |_| {
-        (0..40)
-            .map(|_| words[random.usize(..words.len())].as_str())
-            .collect::<Vec<_>>()
-            .join(" ")
-    };
-    (0..ROWS).map(body).collect()
 }
 
 fn mapping() -> Value {
@@ -143,7 +129,7 @@ async fn indexed(
 
 /// Changes every row, and returns when that committed.
 async fn change(db: &Database) -> Instant {
-    db.execute("UPDATE docs SET revision = revision + 1, body = body || ' more'")
+    db.execute("UPDATE docs SET revision = 1, body = body || ' more'")
         .await;
     Instant::now()
 }
