@@ -41,6 +41,7 @@ pub(crate) use script;
 
 /// The Lua that comes between `common.lua` and a script. `.ci/luacheckrc` has the same lists.
 /// Redis makes each of a library's functions anew for every call, so a script takes the smallest.
+/// Lua allows 200 locals at the top level, and `sync.lua` with its library has them all.
 pub(crate) mod library {
     macro_rules! job_events {
         () => {

@@ -26,11 +26,10 @@ local function jobs_of_member(id)
   return packed[id] and packed[id].ids or { id }
 end
 
--- After single jobs, the next members may all be full packs.
-local MOST_MEMBERS_AT_ONCE = 32
-
 -- The ids of the jobs from the member at `rank` on: `least` or a few more, unless the list ends.
 local function jobs_from(list, rank, least)
+  -- After single jobs, the next members may all be full packs.
+  local MOST_MEMBERS_AT_ONCE = 32
   local ids = {}
   local read = 0
   while #ids < least do
