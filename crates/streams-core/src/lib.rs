@@ -9,6 +9,7 @@
 //! hands it to a socket and takes the ack, and what never gets one ends in [`dlq`].
 //! What is for many sockets goes through [`channels`] instead.
 
+mod batcher;
 pub mod channels;
 pub mod closing;
 mod connection;

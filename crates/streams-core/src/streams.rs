@@ -5,9 +5,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde_json::json;
 
+use crate::batcher::Batcher;
 use crate::channels::ChannelSettings;
 use crate::connection::Redis;
 use crate::keys::Slot;
+use crate::publish::Append;
 use crate::routes::RouteCache;
 use crate::script::Runner;
 use crate::{InstanceId, RedisSettings, StreamSettings};
@@ -26,6 +28,8 @@ pub struct Shared {
     /// For what is answered with 202, so that waiting for replicas delays no delivery.
     pub(crate) intake: Redis,
     pub(crate) routes: RouteCache,
+    /// Small publishes, by their home.
+    pub(crate) appending: Batcher<InstanceId, Append>,
     /// What the scripts of inboxes and of the registry see as `cfg`.
     script_config: String,
     /// And those of channels.
@@ -84,6 +88,7 @@ impl Streams {
             intake: redis.replicated(),
             redis,
             routes: RouteCache::default(),
+            appending: Batcher::default(),
             script_config: script_config.to_string(),
             issued: AtomicU64::default(),
         }))

@@ -3,10 +3,9 @@ local MOST_CLAIMED_AT_ONCE = 256
 
 -- How many more bytes the whole reply may hold.
 local reply_room = 8 * 1024 * 1024
-local acked = 0
 
-local function ack(list, ids)
-  acked = acked + remove(ids)
+local function take_off(list, ids)
+  if #ids == 1 then return call('LREM', list, 1, ids[1]) end
   local head = call('LRANGE', list, 0, #ids - 1)
   local in_order = 0
   while in_order < #ids and head[in_order + 1] == ids[in_order + 1] do
@@ -16,6 +15,25 @@ local function ack(list, ids)
   for i = in_order + 1, #ids do
     call('LREM', list, 1, ids[i])
   end
+end
+
+-- An ack means that the message arrived, whichever socket it arrived on. Removing the entries of
+-- all sockets together costs far less. Returns how many there were.
+local function take_acks()
+  local ids = {}
+  local count = 0
+  for _, request in ipairs(args.requests) do
+    for _, id in ipairs(request.acks) do
+      count = count + 1
+      ids[count] = id
+    end
+  end
+  if count == 0 then return 0 end
+  local removed = remove(ids)
+  for _, request in ipairs(args.requests) do
+    if #request.acks > 0 then take_off(list_key(request.target), request.acks) end
+  end
+  return removed
 end
 
 -- A message that socket after socket has taken and not acked may be what ends them. Each of those
@@ -110,9 +128,6 @@ end
 local function serve(request)
   local target = request.target
   local list = list_key(target)
-  -- An ack means that the message arrived, whichever socket it arrived on.
-  if #request.acks > 0 then ack(list, request.acks) end
-
   local state = state_of(target)
   if state.epoch ~= request.epoch then return 'sealed' end
   if request.attach then attach(request, state) end
@@ -130,7 +145,7 @@ local function serve(request)
     entries = claim(target, from, request.claim)
   end
 
-  local length = call('LLEN', list)
+  local length = (request.claim or request.leave) and call('LLEN', list)
   if request.leave and length == 0 then
     seal(target)
     return 'sealed'
@@ -141,6 +156,7 @@ local function serve(request)
 end
 
 local had_lapsed = not call('SET', base .. 'visit:' .. cfg.run, '', 'PX', cfg.lease, 'GET')
+local acked = take_acks()
 local replies = {}
 for i, request in ipairs(args.requests) do
   replies[i] = serve(request)

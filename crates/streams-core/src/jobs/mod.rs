@@ -39,10 +39,12 @@ pub use schema::{JobJson, NodeJson};
 pub use settings::JobSettings;
 pub use spec::JobSpec;
 
+use crate::batcher::Batcher;
 use crate::script::script;
 use crate::{Error, Streams, Target};
 use outcomes::{CapabilityLabels, Tally};
 use shard::{Shard, ShardId, ShardState};
+use submit::Submission;
 
 #[derive(Serialize)]
 struct Cancel<'a> {
@@ -80,6 +82,7 @@ struct Shared {
     script_config: String,
     /// For every shard that there can be, by [`ShardId::index`].
     shards: Vec<ShardState>,
+    submitting: Batcher<ShardId, Vec<Submission>>,
     /// Known once Redis has answered.
     is_cluster: OnceLock<bool>,
     /// Whether new jobs go to their capability's shard, as last heard.
@@ -111,6 +114,7 @@ impl Jobs {
             streams,
             settings,
             script_config: script_config.to_string(),
+            submitting: Batcher::default(),
             is_cluster: OnceLock::new(),
             may_spread: AtomicBool::default(),
             labels: CapabilityLabels::default(),

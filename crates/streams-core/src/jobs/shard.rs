@@ -16,14 +16,13 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::sync::Notify;
 
-use super::submit::Batcher;
 use super::{JobOverview, JobSettings, Jobs, lot};
 use crate::keys::Slot;
 use crate::script::{Runner, Script};
 use crate::{Error, Streams};
 
 /// The hex digit of a shard, or none for the main one, which sorts first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct ShardId(Option<u8>);
 
 impl ShardId {
@@ -71,7 +70,6 @@ pub(super) struct ShardState {
     pub node_added: Notify,
     pub wake_relay: Notify,
     pub wake_promotion: Notify,
-    pub batcher: Batcher,
     pub stats: Mutex<JobOverview>,
 }
 
@@ -86,7 +84,6 @@ impl ShardState {
             node_added: Notify::new(),
             wake_relay: Notify::new(),
             wake_promotion: Notify::new(),
-            batcher: Batcher::default(),
             stats: Mutex::default(),
         }
     }

@@ -33,8 +33,9 @@ local function append_batch(batch)
   end
 
   local list = list_key(target)
-  local room, bound = room_for(state, call('LLEN', list))
-  local ahead = call('LINDEX', list, -1) or ''
+  local waiting = call('LLEN', list)
+  local room, bound = room_for(state, waiting)
+  local ahead = waiting > 0 and call('LINDEX', list, -1) or ''
   local added = {}
   local count = 0
   local has_remembered = false

@@ -5,35 +5,41 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Item, Refusal, TargetBatch, is_new_work};
+use crate::batcher;
 use crate::entry::EntryId;
 use crate::routes::Route;
 use crate::script::script;
 use crate::{Error, InstanceId, Streams, Target};
 
+/// With this many messages a request gains nothing from sharing a call, so it waits for none.
+const MANY: usize = 100;
+
 #[derive(Serialize)]
-struct Append<'a> {
+pub(crate) struct Append {
     is_bounded: bool,
-    batches: Vec<Batch<'a>>,
+    batches: Vec<Batch>,
+    #[serde(skip)]
+    ids_and_payloads: Vec<[String; 2]>,
 }
 
-script!(Append<'_> => Vec<Answer>, XADD, Writes, INBOX, "append.lua");
+script!(Append => Vec<Answer>, XADD, Writes, INBOX, "append.lua");
 
 /// One target's messages.
 #[derive(Serialize)]
-struct Batch<'a> {
-    target: &'a Target,
-    epoch: &'a str,
+struct Batch {
+    target: Target,
+    epoch: String,
     count: usize,
-    runs: Vec<Run<'a>>,
+    runs: Vec<Run>,
 }
 
 /// Messages in a row that are stored alike.
 #[derive(Serialize)]
-struct Run<'a> {
+struct Run {
     count: usize,
     first_place: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
-    once: Option<&'a str>,
+    once: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     ttl: Option<u64>,
     /// The entry of this inbox to adopt, in place of adding one.
@@ -41,18 +47,18 @@ struct Run<'a> {
     adopt: Option<EntryId>,
 }
 
-impl Run<'_> {
+impl Run {
     fn is_continued_by(&self, next: &Self) -> bool {
         let is_next_place =
             self.once.is_none() || next.first_place == self.first_place + self.count;
-        is_next_place && (self.once, self.ttl, self.adopt) == (next.once, next.ttl, next.adopt)
+        is_next_place && (&self.once, self.ttl, self.adopt) == (&next.once, next.ttl, next.adopt)
     }
 }
 
 /// What became of one message.
 #[derive(Debug, Deserialize)]
 #[serde(from = "String")]
-pub(super) enum Answer {
+pub(crate) enum Answer {
     Stored(EntryId),
     Repeat,
     /// The home is sealed. The target's socket may have named the next.
@@ -74,6 +80,22 @@ impl From<String> for Answer {
     }
 }
 
+impl batcher::Request for Append {
+    type Answer = Answer;
+
+    fn items(&self) -> usize {
+        self.ids_and_payloads.len()
+    }
+
+    fn bytes(&self) -> usize {
+        self.ids_and_payloads
+            .iter()
+            .flatten()
+            .map(String::len)
+            .sum()
+    }
+}
+
 impl Streams {
     /// Answers for each item of each batch, in order. Plain entries lie in the inbox `plain_in`.
     pub(super) async fn append(
@@ -86,10 +108,10 @@ impl Streams {
         let mut append = Append {
             is_bounded: is_new_work(items),
             batches: Vec::with_capacity(batches.len()),
+            ids_and_payloads: Vec::with_capacity(items.len()),
         };
-        let mut ids_and_payloads = Vec::with_capacity(items.len() * 2);
         for (route, batch) in batches {
-            let mut runs = Vec::<Run<'_>>::new();
+            let mut runs = Vec::<Run>::new();
             for item in batch.indices.iter().map(|&index| &items[index]) {
                 let adopt = item.plain.filter(|_| home == plain_in);
                 let payload = if adopt.is_some() {
@@ -97,11 +119,13 @@ impl Streams {
                 } else {
                     item.envelope.text
                 };
-                ids_and_payloads.extend([item.id.as_str(), payload]);
+                append
+                    .ids_and_payloads
+                    .push([item.id.clone(), payload.to_owned()]);
                 let run = Run {
                     count: 1,
                     first_place: item.place,
-                    once: item.once.as_deref(),
+                    once: item.once.clone(),
                     ttl: item.envelope.ttl_ms,
                     adopt,
                 };
@@ -111,18 +135,46 @@ impl Streams {
                 }
             }
             append.batches.push(Batch {
-                target: &batch.query.target,
-                epoch: &route.epoch,
+                target: batch.query.target.clone(),
+                epoch: route.epoch.clone(),
                 count: batch.indices.len(),
                 runs,
             });
         }
+        if !append.is_bounded || append.ids_and_payloads.len() >= MANY {
+            return self.run_append(home, &append).await;
+        }
+        let (streams, inbox) = (self.clone(), home.clone());
+        let send = move |requests| streams.clone().append_together(inbox.clone(), requests);
+        self.appending.submit(home, append, send).await
+    }
+
+    async fn append_together(
+        self,
+        home: InstanceId,
+        requests: Vec<Append>,
+    ) -> Result<Vec<Answer>, Error> {
+        let mut all = Append {
+            is_bounded: true,
+            batches: Vec::new(),
+            ids_and_payloads: Vec::new(),
+        };
+        for request in requests {
+            all.batches.extend(request.batches);
+            all.ids_and_payloads.extend(request.ids_and_payloads);
+        }
+        self.run_append(&home, &all).await
+    }
+
+    async fn run_append(&self, home: &InstanceId, append: &Append) -> Result<Vec<Answer>, Error> {
+        let texts = append.ids_and_payloads.as_flattened();
+        let tail: Vec<_> = texts.iter().map(String::as_str).collect();
         let inbox = self
             .in_inbox(home)
             .on(&self.intake)
             .new_work(append.is_bounded);
-        let answers = inbox.run_with_tail(&append, &ids_and_payloads).await?;
-        if answers.len() * 2 != ids_and_payloads.len() {
+        let answers = inbox.run_with_tail(append, &tail).await?;
+        if answers.len() != append.ids_and_payloads.len() {
             return Err(Error::unexpected());
         }
         Ok(answers)

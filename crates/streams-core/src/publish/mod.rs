@@ -11,6 +11,7 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use serde::Serialize;
 
+pub(crate) use append::Append;
 pub use refusal::Refusal;
 
 use crate::entry::EntryId;

@@ -1,3 +1,4 @@
+use futures_util::future::join_all;
 use serde_json::json;
 
 use crate::Envelope;
@@ -58,4 +59,24 @@ async fn a_route_that_cannot_be_read_is_replaced() {
         .execute(&["HSET", &routes, "session:s", "{oops"])
         .await;
     assert_eq!(publish(&site.streams, &["1"]).await, ["stored"]);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn publishes_that_share_a_call_keep_their_own_outcomes_and_the_bounds() {
+    let site = Site::with(json!({"target_maxlen": 4})).await;
+    assert_eq!(publish(&site.streams, &["0"]).await, ["stored"]);
+    site.redis.execute(&["CONFIG", "RESETSTAT"]).await;
+
+    let requests: [&[&str]; 4] = [&["1"], &["1", "2"], &["3", "4"], &["0"]];
+    let outcomes = join_all(requests.map(|ids| publish(&site.streams, ids))).await;
+    let expected: [&[&str]; 4] = [
+        &["stored"],
+        &["repeat", "stored"],
+        &["stored", "target_full"],
+        &["repeat"],
+    ];
+    assert_eq!(outcomes, expected);
+    let calls: String = site.redis.query(&["INFO", "commandstats"]).await;
+    assert!(calls.contains("cmdstat_evalsha:calls=1,"), "{calls}");
 }

@@ -1,6 +1,5 @@
 //! Taking jobs in.
 
-mod batcher;
 mod placement;
 mod submission;
 
@@ -8,11 +7,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub(super) use batcher::Batcher;
 pub(super) use submission::Submission;
 
 use super::shard::{Shard, ShardId};
 use super::{JobSpec, Jobs, Submitter};
+use crate::batcher::{self, MOST_ITEMS};
 use crate::script::script;
 use crate::{Error, Refusal, Target};
 use submission::Terms;
@@ -66,6 +65,18 @@ impl From<String> for Answer {
 }
 
 script!(Submit<'_> => Vec<Answer>, JOB, Writes, JOBS, "submit.lua");
+
+impl batcher::Request for Vec<Submission> {
+    type Answer = Result<String, Refusal>;
+
+    fn items(&self) -> usize {
+        self.len()
+    }
+
+    fn bytes(&self) -> usize {
+        self.iter().map(Submission::bytes).sum()
+    }
+}
 
 impl Jobs {
     /// Queues a job and returns its id. `session` is its submitter, unless a backend is.
@@ -151,6 +162,33 @@ impl Jobs {
 }
 
 impl Shard {
+    /// Puts the jobs in line at once, and gives a way to wait for their answers.
+    fn submit(&self, mut jobs: Vec<Submission>) -> impl Future<Output = Answers> + use<> {
+        let mut replies = Vec::new();
+        while !jobs.is_empty() {
+            let later = jobs.split_off(jobs.len().min(MOST_ITEMS));
+            let shard = self.clone();
+            let send = move |requests| shard.clone().submit_together(requests);
+            let batcher = &self.jobs.shared.submitting;
+            replies.push((jobs.len(), batcher.submit(&self.id, jobs, send)));
+            jobs = later;
+        }
+        async move {
+            let mut answers = Vec::new();
+            for (count, reply) in replies {
+                let refuse_all = |error: Error| vec![Err(error.into()); count];
+                answers.extend(reply.await.unwrap_or_else(refuse_all));
+            }
+            answers
+        }
+    }
+
+    async fn submit_together(self, requests: Vec<Vec<Submission>>) -> Result<Answers, Error> {
+        let mut jobs: Vec<_> = requests.into_iter().flatten().collect();
+        Submission::form_lots(&mut jobs);
+        self.run_submit(&jobs, None).await
+    }
+
     /// Queues the jobs in one script. A `firing` that another has made gives no answer.
     pub(super) async fn run_submit(
         &self,
