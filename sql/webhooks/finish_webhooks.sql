@@ -9,6 +9,8 @@ DECLARE
     moved bigint;
 BEGIN
     PERFORM pg_advisory_xact_lock_shared(hashtextextended('holdfast.webhooks', 0));
+    -- What a crash takes back is sent again.
+    SET LOCAL synchronous_commit = off;
     WITH gone AS (
         DELETE FROM holdfast.webhooks_outbox_live
         WHERE status = 'pending' AND next_retry_at IS NULL AND id = ANY (ids) AND replay_count = 0

@@ -1,8 +1,9 @@
 //! The SQL of sending. What takes more than a few lines is in `sql/webhooks`.
 
 use serde::Serialize;
+use sqlx::PgExecutor;
 use sqlx::types::Json;
-use store::{Db, Tx};
+use store::Db;
 use webhook_core::{Entry, FullRow, Publication};
 
 use crate::endpoint::Stored;
@@ -81,8 +82,12 @@ pub async fn load(db: &Db, asks: &[Ask], busy: &[i64], budget: i64) -> sqlx::Res
 pub async fn settle(db: &Db, outcomes: &[Outcome], healths: &[HealthChange]) -> sqlx::Result<()> {
     let (plain, mut others): (Vec<&Outcome>, Vec<&Outcome>) =
         outcomes.iter().partition(|it| it.is_plain_success());
+    let is_all_plain = others.is_empty() && healths.is_empty();
+    if is_all_plain && finish(db, &plain).await? {
+        return Ok(());
+    }
     let mut tx = db.begin().await?;
-    if !plain.is_empty() && !finish(&mut tx, &plain).await? {
+    if is_all_plain || !finish(&mut tx, &plain).await? {
         others.extend(plain);
     }
     sqlx::query("SELECT holdfast.settle_webhooks($1, $2)")
@@ -94,7 +99,10 @@ pub async fn settle(db: &Db, outcomes: &[Outcome], healths: &[HealthChange]) -> 
 }
 
 /// The cheap way to settle successes. Returns whether it reached them all.
-async fn finish(tx: &mut Tx, successes: &[&Outcome]) -> sqlx::Result<bool> {
+async fn finish(db: impl PgExecutor<'_>, successes: &[&Outcome]) -> sqlx::Result<bool> {
+    if successes.is_empty() {
+        return Ok(true);
+    }
     let ids: Vec<i64> = successes.iter().map(|it| it.id).collect();
     let endpoints: Vec<&str> = successes.iter().map(|it| it.endpoint.as_str()).collect();
     let positions: Vec<i64> = successes.iter().map(|it| it.position).collect();
@@ -102,7 +110,7 @@ async fn finish(tx: &mut Tx, successes: &[&Outcome]) -> sqlx::Result<bool> {
         .bind(ids)
         .bind(endpoints)
         .bind(positions)
-        .fetch_one(tx)
+        .fetch_one(db)
         .await
 }
 
