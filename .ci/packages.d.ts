@@ -2,6 +2,7 @@
 declare module "@eslint/js";
 declare module "@socket.io/redis-adapter";
 declare module "bullmq";
+declare module "envio";
 declare module "globals";
 declare module "graphile-worker";
 declare module "hono";

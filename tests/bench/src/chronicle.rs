@@ -37,6 +37,17 @@ pub async fn enqueue(db: &Database, events: i64) {
     .await;
 }
 
+/// Writes entries as a worker would, and leaves them unsealed.
+pub async fn insert_entries(db: &Database, entries: i64) {
+    db.execute(&format!(
+        "INSERT INTO holdfast.chronicle_entries
+             (event_id, occurred_at, event_type, entity_type, entity_id, payload)
+         SELECT n, clock_timestamp(), 'e', 'thing', {ENTITY}, {PAYLOAD}
+         FROM generate_series(1, {entries}) AS n"
+    ))
+    .await;
+}
+
 /// Starts a worker that signs checkpoints on `events` waiting events, and records its memory and
 /// its rate until all are sealed.
 pub async fn drain(rig: &Rig, db: &Database, name: &str, events: i64) -> anyhow::Result<()> {

@@ -8,7 +8,7 @@ use testkit::Database;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
-use crate::chronicle::{ENTITY, PAYLOAD};
+use crate::chronicle::insert_entries;
 use crate::rig::{Rig, memory_of, settle};
 
 /// More than a pipe holds. With these lines unread, the process is still there to be measured.
@@ -20,13 +20,7 @@ pub async fn measure(rig: &Rig, entries: i64) -> anyhow::Result<()> {
         "export needs over {LAST_LINES} entries"
     );
     let db = rig.database().await;
-    db.execute(&format!(
-        "INSERT INTO holdfast.chronicle_entries
-             (event_id, occurred_at, event_type, entity_type, entity_id, payload)
-         SELECT n, clock_timestamp(), 'e', 'thing', {ENTITY}, {PAYLOAD}
-         FROM generate_series(1, {entries}) AS n"
-    ))
-    .await;
+    insert_entries(&db, entries).await;
     settle(&db).await?;
     for _ in 0..rig.runs {
         export(rig, &db, "jsonl", entries).await?;

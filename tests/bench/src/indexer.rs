@@ -6,10 +6,12 @@ use std::time::Instant;
 use anyhow::ensure;
 use serde_json::json;
 use testkit::chain::{TOKEN, TRANSFER_TOPIC, word};
-use testkit::{Anvil, http_client};
+use testkit::{Anvil, Daemon, Database, http_client};
 
+use crate::envio;
 use crate::ponder::{self, Backfill};
 use crate::rig::{Rig, memory, settle, until};
+use crate::scaling::{Meter, start_replicas, until_counted};
 
 const BLOCKS: u64 = 2000;
 const TRANSFERS: i64 = 200_000;
@@ -49,6 +51,7 @@ pub async fn throughput(rig: &Rig) -> anyhow::Result<()> {
         holdfast(rig, &anvil, "indexer: Holdfast", Some(9973)).await?;
         holdfast(rig, &anvil, "indexer: Holdfast, no balances", None).await?;
         ponder(rig, &anvil).await?;
+        envio::measure(rig, &anvil, TRANSFERS, CHECKSUM).await?;
     }
     drop(anvil);
 
@@ -59,6 +62,29 @@ pub async fn throughput(rig: &Rig) -> anyhow::Result<()> {
         holdfast(rig, &anvil, "indexer: 100,000 holders, no balances", None).await?;
     }
     Ok(())
+}
+
+/// One of the replicas writes, and the others stand by.
+pub async fn with_standbys(rig: &Rig, counts: &[usize]) -> anyhow::Result<()> {
+    let anvil = chain(1009, 9973).await;
+    for _ in 0..rig.runs {
+        for &replicas in counts {
+            let db = rig.database().await;
+            settle(&db).await?;
+            let meter = Meter::start(rig, "indexer", replicas)?;
+            let program = rig.on(&db, "indexer").env("RPC_URLS", anvil.url());
+            let indexers = start_replicas(&program, replicas).await;
+            until_settled(&db, &indexers).await?;
+            meter.stop(TRANSFERS, &indexers)?;
+        }
+    }
+    Ok(())
+}
+
+async fn until_settled(db: &Database, indexers: &[Daemon]) -> anyhow::Result<()> {
+    until_counted(indexers, "indexer_transfers_total", TRANSFERS).await?;
+    let is_settled = "SELECT NOT EXISTS (SELECT FROM holdfast.unsettled_movements)";
+    until(async || db.scalar(is_settled).await).await
 }
 
 /// Keeps balances if given the number of `holders` to expect. The clock runs until all are settled.
@@ -72,10 +98,7 @@ async fn holdfast(rig: &Rig, anvil: &Anvil, row: &str, holders: Option<i64>) -> 
         .env("HOLDFAST_INDEXER__BALANCES", holders.is_some().to_string())
         .start()
         .await;
-    until(async || indexer.metric("indexer_transfers_total", &[]).await >= TRANSFERS as f64)
-        .await?;
-    let is_settled = "SELECT NOT EXISTS (SELECT FROM holdfast.unsettled_movements)";
-    until(async || db.scalar(is_settled).await).await?;
+    until_settled(&db, std::slice::from_ref(&indexer)).await?;
     rig.figures.rate(row, TRANSFERS, began.elapsed());
     rig.figures
         .add(&format!("{row}, peak MB"), memory(&indexer, "VmHWM")?);

@@ -8,19 +8,21 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use futures_util::{SinkExt, StreamExt, TryStreamExt, stream};
+use futures_util::future::try_join_all;
+use futures_util::{SinkExt, StreamExt};
 use serde::Deserialize;
 use serde_json::json;
-use testkit::{Daemon, Redis, http_client};
+use testkit::{Daemon, Program, Redis};
 use tokio_tungstenite::connect_async_with_config;
 
+use crate::poster::post_all;
 use crate::rig::{self, Rig};
 use crate::scheduler::{Socket, connect, text};
 
 const JOBS: i64 = 100_000;
 const CONCURRENCY: usize = 200;
 
-struct Workload {
+pub struct Workload {
     name: &'static str,
     /// Jobs in one request.
     batch: i64,
@@ -28,6 +30,8 @@ struct Workload {
     in_flight: usize,
     /// Whether the submitter is sent each result. If not, the clock stops when Redis has them all.
     is_delivered: bool,
+    /// Each has a worker of its own.
+    capabilities: i64,
 }
 
 const WORKLOADS: [Workload; 3] = [
@@ -36,20 +40,32 @@ const WORKLOADS: [Workload; 3] = [
         batch: 500,
         in_flight: 2,
         is_delivered: false,
+        capabilities: 1,
     },
     Workload {
         name: "in batches, until the submitter has the result",
         batch: 500,
         in_flight: 2,
         is_delivered: true,
+        capabilities: 1,
     },
     Workload {
         name: "one by one, until stored",
         batch: 1,
         in_flight: CONCURRENCY,
         is_delivered: false,
+        capabilities: 1,
     },
 ];
+
+/// Work that several instances and a Cluster can share.
+pub const SPREAD: Workload = Workload {
+    name: "of 12 capabilities",
+    batch: 500,
+    in_flight: 4,
+    is_delivered: false,
+    capabilities: 12,
+};
 
 #[derive(Deserialize)]
 struct ToNode<'a> {
@@ -85,12 +101,10 @@ pub async fn measure(rig: &Rig, shrink: i64) -> anyhow::Result<()> {
         };
         for _ in 0..rig.runs {
             let redis = rig::redis().await;
-            note(
-                "Holdfast",
-                &redis,
-                holdfast(rig, &redis, workload, count).await?,
-            )?;
-            drop(redis);
+            let scheduler = [without_bound(rig, redis.url()).start().await];
+            scheduler[0].ready().await;
+            note("Holdfast", &redis, run(&scheduler, workload, count).await?)?;
+            drop((scheduler, redis));
 
             let Some(bullmq) = rig.node("bullmq-jobs.mjs") else {
                 continue;
@@ -118,36 +132,35 @@ pub async fn measure(rig: &Rig, shrink: i64) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn holdfast(
-    rig: &Rig,
-    redis: &Redis,
+/// BullMQ's queue has no bound.
+pub fn without_bound(rig: &Rig, redis_url: &str) -> Program {
+    rig.program("scheduler")
+        .env("REDIS_URL", redis_url)
+        .env("HOLDFAST_SCHEDULER__JOBS__MAX_QUEUED", "1000000")
+}
+
+pub async fn run(
+    instances: &[Daemon],
     workload: &Workload,
     count: i64,
 ) -> anyhow::Result<Duration> {
-    let scheduler = rig
-        .program("scheduler")
-        .env("REDIS_URL", redis.url())
-        // BullMQ's queue has no bound.
-        .env("HOLDFAST_SCHEDULER__JOBS__MAX_QUEUED", count.to_string())
-        .start()
-        .await;
-    scheduler.ready().await;
-    let node = connect_node(&scheduler).await?;
-    let session = connect(&scheduler, 0, 128 << 10).await?;
-    let client = http_client();
-    let url = scheduler.url("/v1/jobs");
+    let nodes = (0..workload.capabilities).zip(instances.iter().cycle());
+    let nodes = try_join_all(nodes.map(|(number, at)| connect_node(at, number))).await?;
+    let session = connect(&instances[0], 0, 128 << 10).await?;
+    let firsts = (0..count).step_by(workload.batch as usize);
+    let bodies = firsts.map(|first| body(workload, first)).collect();
 
     let began = Instant::now();
-    let firsts = stream::iter((0..count).step_by(workload.batch as usize)).map(Ok);
-    let submit = firsts.try_for_each_concurrent(workload.in_flight, async |first| {
-        let request = client.post(&url).body(body(workload, first));
-        request.send().await?.error_for_status()?.bytes().await?;
-        anyhow::Ok(())
-    });
+    let submit = post_all(instances, "/v1/jobs", bodies, workload.in_flight);
+    let share = count / workload.capabilities;
+    let work = |node| async move { tokio::spawn(work(node, share)).await? };
+    let work = try_join_all(nodes.into_iter().map(work));
     let results = if workload.is_delivered { count } else { 0 };
-    let work = async { tokio::spawn(work(node, count)).await? };
-    tokio::try_join!(submit, work, take_results(session, results))?;
-    Ok(began.elapsed())
+    let ((), sums, ()) = tokio::try_join!(submit, work, take_results(session, results))?;
+    let took = began.elapsed();
+    let sum: i64 = sums.iter().sum();
+    ensure!(sum == (0..count).sum::<i64>(), "jobs are missing");
+    Ok(took)
 }
 
 fn body(workload: &Workload, first: i64) -> String {
@@ -156,9 +169,10 @@ fn body(workload: &Workload, first: i64) -> String {
     } else {
         ""
     };
+    let capability = first / workload.batch % workload.capabilities;
     let job = |number| {
         let payload = text(number as u128);
-        format!(r#"{{"capability":"work","payload":"{payload}"{recipient}}}"#)
+        format!(r#"{{"capability":"work{capability}","payload":"{payload}"{recipient}}}"#)
     };
     if workload.batch == 1 {
         return job(first);
@@ -167,17 +181,18 @@ fn body(workload: &Workload, first: i64) -> String {
     format!("[{}]", jobs.join(","))
 }
 
-async fn connect_node(scheduler: &Daemon) -> anyhow::Result<Socket> {
+async fn connect_node(scheduler: &Daemon, number: i64) -> anyhow::Result<Socket> {
     let address = scheduler.address();
-    let url = format!("ws://{address}/ws/node?id=n&slots={CONCURRENCY}&capabilities=work");
+    let query = format!("id=n{number}&slots={CONCURRENCY}&capabilities=work{number}");
+    let url = format!("ws://{address}/ws/node?{query}");
     let (mut socket, _) = connect_async_with_config(url, None, true).await?;
     socket.next().await.context("no `ready`")??;
     socket.next().await.context("no `assigned`")??;
     Ok(socket)
 }
 
-/// Answers each job with its number, until `count` answers are recorded.
-async fn work(socket: Socket, count: i64) -> anyhow::Result<()> {
+/// Answers each job with its number, until `count` answers are recorded. Returns their sum.
+async fn work(socket: Socket, count: i64) -> anyhow::Result<i64> {
     let mut socket = socket.ready_chunks(CONCURRENCY * 2);
     let mut recorded = 0;
     let mut sum = 0;
@@ -203,8 +218,7 @@ async fn work(socket: Socket, count: i64) -> anyhow::Result<()> {
         }
         socket.flush().await?;
     }
-    ensure!(sum == (0..count).sum::<i64>(), "jobs are missing");
-    Ok(())
+    Ok(sum)
 }
 
 async fn take_results(socket: Socket, count: i64) -> anyhow::Result<()> {

@@ -5,6 +5,7 @@ mod channels;
 mod chronicle;
 mod costs;
 mod embeddings;
+mod envio;
 mod export;
 mod factories;
 mod feed;
@@ -15,7 +16,9 @@ mod jetstream;
 mod jobs;
 mod log;
 mod ponder;
+mod poster;
 mod rig;
+mod scaling;
 mod scheduler;
 mod search;
 mod webhooks;
@@ -47,6 +50,7 @@ struct Cli {
 #[derive(Clone, Copy, ValueEnum)]
 enum Part {
     Search,
+    Related,
     Embeddings,
     Chronicle,
     Log,
@@ -60,6 +64,7 @@ enum Part {
     Factories,
     Latency,
     Growth,
+    Scaling,
     Producers,
     Idle,
 }
@@ -75,6 +80,7 @@ async fn main() -> anyhow::Result<()> {
     for part in parts {
         match part {
             Part::Search => search::throughput(&rig).await?,
+            Part::Related => search::related::throughput(&rig).await?,
             Part::Embeddings => embeddings::measure(&rig, cli.shrink).await?,
             Part::Chronicle => chronicle::throughput(&rig).await?,
             Part::Log => log::measure(&rig, cli.entries.unwrap_or(1_000_000)).await?,
@@ -91,6 +97,7 @@ async fn main() -> anyhow::Result<()> {
                 scheduler::latency(&rig).await?;
             }
             Part::Growth => growth::measure(&rig).await?,
+            Part::Scaling => scaling::measure(&rig).await?,
             Part::Producers => costs::producers(&rig).await?,
             Part::Idle => costs::idle(&rig).await?,
         }

@@ -163,3 +163,17 @@ pub fn cpu_seconds(process: &Process) -> anyhow::Result<f64> {
     }
     Ok(nanoseconds / 1e9)
 }
+
+/// The CPU time of everything on the machine.
+pub fn machine_cpu_seconds() -> anyhow::Result<f64> {
+    // In hundredths of a second: user, nice and system time, idle and waiting, and two kinds of
+    // interrupt.
+    let counters = std::fs::read_to_string("/proc/stat")?;
+    let ticks: Vec<f64> = counters
+        .split_whitespace()
+        .skip(1)
+        .take(7)
+        .map(str::parse)
+        .collect::<Result<_, _>>()?;
+    Ok((ticks.iter().sum::<f64>() - ticks[3] - ticks[4]) / 100.)
+}

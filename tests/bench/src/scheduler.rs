@@ -7,13 +7,16 @@ use futures_util::future::try_join_all;
 use futures_util::{SinkExt, StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::json;
-use testkit::{Daemon, Program, Redis, http_client};
+use testkit::{Daemon, Program, Redis};
 use tokio::net::TcpStream;
+use tokio::sync::Mutex;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, connect_async_with_config};
 
 use crate::jetstream;
-use crate::rig::{self, LOADS, Rig, paced, until};
+use crate::poster::{Poster, post_all};
+use crate::rig::{self, LOADS, Rig, paced};
+use crate::scaling::until_counted;
 
 pub const BYTES: usize = 256;
 const BATCH: i64 = 500;
@@ -98,12 +101,6 @@ fn envelope(session: i64, number: u128) -> String {
     )
 }
 
-async fn post(client: &reqwest::Client, scheduler: &Daemon, body: String) -> anyhow::Result<()> {
-    let request = client.post(scheduler.url("/v1/messages")).body(body);
-    request.send().await?.error_for_status()?.bytes().await?;
-    Ok(())
-}
-
 /// Hands the next `count` messages' numbers to `each`, and acks whatever has arrived together.
 async fn receive(
     socket: &mut Socket,
@@ -160,19 +157,32 @@ async fn bullmq(rig: &Rig, script: Program, workload: &Workload) -> anyhow::Resu
 }
 
 async fn holdfast(rig: &Rig, workload: &Workload) -> anyhow::Result<()> {
+    let redis = rig::redis().await;
+    let here = [instance(rig, &redis, "a").await];
+    let there = [instance(rig, &redis, "b").await];
+    let took = deliver(&here, &there, workload).await?;
+    let name = format!("{}: Holdfast", workload.name);
+    rig.figures.rate(&name, workload.messages, took);
+    Ok(())
+}
+
+/// Publishes at the instances `here`, to sessions of those `there`. Returns how long it took until
+/// the last ack had counted.
+pub async fn deliver(
+    here: &[Daemon],
+    there: &[Daemon],
+    workload: &Workload,
+) -> anyhow::Result<Duration> {
     let Workload {
         messages,
         sessions,
         batch,
         ..
     } = *workload;
-    let redis = rig::redis().await;
-    let here = instance(rig, &redis, "a").await;
-    let there = instance(rig, &redis, "b").await;
-    let client = http_client();
     // The client clears its whole buffer for each read, so a large one suits only a busy socket.
     let read_buffer = if batch > 1 { 128 << 10 } else { 2 << 10 };
-    let sockets = stream::iter(0..sessions).map(|session| connect(&there, session, read_buffer));
+    let sockets = (0..sessions).zip(there.iter().cycle());
+    let sockets = stream::iter(sockets).map(|(session, at)| connect(at, session, read_buffer));
     let sockets: Vec<_> = sockets.buffered(100).try_collect().await?;
     let body = |first| {
         let numbers = first..first + batch;
@@ -185,9 +195,7 @@ async fn holdfast(rig: &Rig, workload: &Workload) -> anyhow::Result<()> {
     let bodies: Vec<_> = (0..messages).step_by(batch as usize).map(body).collect();
 
     let began = Instant::now();
-    let publish = stream::iter(bodies)
-        .map(Ok)
-        .try_for_each_concurrent(workload.in_flight, |body| post(&client, &here, body));
+    let publish = post_all(here, "/v1/messages", bodies, workload.in_flight);
     let readers = sockets.into_iter().map(|mut socket| {
         tokio::spawn(async move {
             let mut sum = 0;
@@ -202,12 +210,11 @@ async fn holdfast(rig: &Rig, workload: &Workload) -> anyhow::Result<()> {
     let readers = try_join_all(readers);
     publish.await?;
     let received: Vec<_> = readers.await?.into_iter().collect::<Result<_, _>>()?;
-    until(async || there.metric("scheduler_acked_total", &[]).await >= messages as f64).await?;
-    let name = format!("{}: Holdfast", workload.name);
-    rig.figures.rate(&name, messages, began.elapsed());
+    until_counted(there, "scheduler_acked_total", messages).await?;
+    let took = began.elapsed();
     let sum: i64 = received.iter().map(|(sum, _)| sum).sum();
     ensure!(sum == (0..messages).sum::<i64>(), "messages are missing");
-    Ok(())
+    Ok(took)
 }
 
 async fn xadd(rig: &Rig) -> anyhow::Result<()> {
@@ -235,12 +242,13 @@ pub async fn latency(rig: &Rig) -> anyhow::Result<()> {
         let redis = rig::redis().await;
         let here = instance(rig, &redis, "a").await;
         let there = instance(rig, &redis, "b").await;
-        let client = http_client();
+        let poster = Mutex::new(Poster::connect(here.address(), "/v1/messages").await?);
         let mut socket = connect(&there, 0, 16 << 10).await?;
         let clock = Instant::now();
         for load in LOADS {
-            let publish = paced(load, |_| {
-                post(&client, &here, envelope(0, clock.elapsed().as_micros()))
+            let publish = paced(load, async |_| {
+                let message = envelope(0, clock.elapsed().as_micros());
+                poster.lock().await.post(message).await
             });
             let mut millis = Vec::new();
             let note = |sent| millis.push((clock.elapsed().as_micros() - sent) as f64 / 1000.);

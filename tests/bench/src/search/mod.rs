@@ -1,6 +1,8 @@
 //! 100,000 rows of 40 words: loaded, changed and rebuilt.
 
 mod pgsync;
+pub mod related;
+pub mod replicas;
 
 use std::time::{Duration, Instant};
 
@@ -8,28 +10,14 @@ use anyhow::{Context, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use testkit::{Database, OpenSearch, Process, http_client};
+use testkit::{Database, OpenSearch, Process, Program, http_client};
 
-use crate::rig::{Rig, cpu_seconds, memory, settle, until};
+use crate::rig::{Rig, cpu_seconds, machine_cpu_seconds, memory, settle, until};
 
 const ROWS: i64 = 100_000;
 
 pub async fn throughput(rig: &Rig) -> anyhow::Result<()> {
-    let mut random = fastrand::Rng::with_seed(1);
-    let words: Vec<String> = (0..5000)
-        .map(|_| {
-            (0..random.usize(3..9))
-                .map(|_| random.lowercase())
-                .collect()
-        })
-        .collect();
-    let body = |_| {
-        (0..40)
-            .map(|_| words[random.usize(..words.len())].as_str())
-            .collect::<Vec<_>>()
-            .join(" ")
-    };
-    let bodies: Vec<_> = (0..ROWS).map(body).collect();
+    let bodies = bodies();
     // The JVM needs this long to reach its speed, and compiles other paths for versioned writes
     // than for plain ones.
     for _ in 0..2 {
@@ -70,11 +58,38 @@ pub async fn throughput(rig: &Rig) -> anyhow::Result<()> {
             ROWS,
             rebuild,
         );
-        for (name, settings) in [("PGSync", &[][..]), ("PGSync, tuned", pgsync::TUNED)] {
-            pgsync::measure(rig, &bodies, name, settings).await?;
-        }
+        peer(rig, &bodies).await?;
     }
     Ok(())
+}
+
+async fn peer(rig: &Rig, bodies: &[String]) -> anyhow::Result<()> {
+    let db = Database::create().await;
+    fill(&db, bodies).await?;
+    let nodes = json!({
+        "table": "docs",
+        "columns": ["id", "revision", "body"],
+        "transform": {"mapping": mapping()},
+    });
+    pgsync::measure(rig, "search", &db, nodes, async || change(&db).await).await
+}
+
+fn bodies() -> Vec<String> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let words: Vec<String> = (0..5000)
+        .map(|_| {
+            (0..random.usize(3..9))
+                .map(|_| random.lowercase())
+                .collect()
+        })
+        .collect();
+    let body = |_| {
+        (0..40)
+            .map(|_| words[random.usize(..words.len())].as_str())
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    (0..ROWS).map(body).collect()
 }
 
 fn mapping() -> Value {
@@ -129,7 +144,7 @@ async fn indexed(
 
 /// Changes every row, and returns when that committed.
 async fn change(db: &Database) -> Instant {
-    db.execute("UPDATE docs SET revision = 1, body = body || ' more'")
+    db.execute("UPDATE docs SET revision = revision + 1, body = body || ' more'")
         .await;
     Instant::now()
 }
@@ -194,45 +209,50 @@ async fn cpu_so_far(search: &OpenSearch, worker: &Process) -> anyhow::Result<[f6
         .as_f64()
         .context("no CPU time")?
         / 1000.;
-    // In hundredths of a second: user, nice and system time, idle and waiting, and two kinds of
-    // interrupt.
-    let counters = std::fs::read_to_string("/proc/stat")?;
-    let ticks: Vec<f64> = counters
-        .split_whitespace()
-        .skip(1)
-        .take(7)
-        .map(str::parse)
-        .collect::<Result<_, _>>()?;
-    let machine = (ticks.iter().sum::<f64>() - ticks[3] - ticks[4]) / 100.;
+    let machine = machine_cpu_seconds()?;
     let worker = cpu_seconds(worker)?;
     Ok([server, worker, machine - server - worker])
+}
+
+fn worker(rig: &Rig, db: &Database, search: &OpenSearch) -> Program {
+    rig.on(db, "search-worker").envs([
+        ("ELASTICSEARCH_URL", search.url()),
+        ("HOLDFAST_SEARCH__PREFIX", search.prefix()),
+    ])
+}
+
+/// Tracks `docs`, and returns its alias.
+async fn track(
+    rig: &Rig,
+    db: &Database,
+    search: &OpenSearch,
+    options: &[&str],
+) -> anyhow::Result<String> {
+    let folder = TempDir::new()?;
+    let file = folder.path().join("mapping.json");
+    std::fs::write(&file, json!({"properties": mapping()}).to_string())?;
+    let track = rig.on(db, "holdfast").args(["track", "docs", "--search"]);
+    let track = track.args(options).arg("--mapping").arg(&file);
+    track.run().await.success();
+    Ok(format!("{}-docs", search.prefix()))
+}
+
+/// A load ends by looking for documents that have no row, which must not run into a change.
+async fn until_idle(db: &Database) -> anyhow::Result<()> {
+    let is_idle = "SELECT NOT EXISTS (SELECT FROM holdfast.search_outbox_live)";
+    until(async || db.scalar(is_idle).await).await
 }
 
 async fn holdfast(rig: &Rig, bodies: &[String]) -> anyhow::Result<Run> {
     let db = rig.database().await;
     let search = OpenSearch::connect().await;
-    let folder = TempDir::new()?;
-    let alias = format!("{}-docs", search.prefix());
-    let file = folder.path().join("mapping.json");
     fill(&db, bodies).await?;
-    std::fs::write(&file, json!({"properties": mapping()}).to_string())?;
-    let settings = [
-        ("ELASTICSEARCH_URL", search.url()),
-        ("HOLDFAST_SEARCH__PREFIX", search.prefix()),
-    ];
-    let program = rig.on(&db, "search-worker").envs(settings);
+    let program = worker(rig, &db, &search);
     let worker = program.start().await;
     worker.ready().await;
-    rig.on(&db, "holdfast")
-        .args(["track", "docs", "--search", "--mapping"])
-        .arg(&file)
-        .run()
-        .await
-        .success();
+    let alias = track(rig, &db, &search, &[]).await?;
     let load = indexed(&search, &alias, 0, Instant::now()).await?;
-    // A load ends by looking for documents that have no row, which must not run into the change.
-    let is_idle = "SELECT NOT EXISTS (SELECT FROM holdfast.search_outbox_live)";
-    until(async || db.scalar(is_idle).await).await?;
+    until_idle(&db).await?;
     let committed = change(&db).await;
     let before = cpu_so_far(&search, &worker).await?;
     let change = indexed(&search, &alias, 1, committed).await?;

@@ -1,47 +1,41 @@
-//! PGSync doing the search worker's work.
+//! PGSync doing the search worker's work: by its triggers and Redis, and then by `--wal`.
 
 use std::time::Instant;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use sqlx::Executor;
 use tempfile::TempDir;
 use testkit::{Database, OpenSearch, Program};
 
-use super::{ROWS, change, fill, indexed, mapping};
-use crate::rig::{self, Rig};
+use super::{ROWS, indexed};
+use crate::rig::{self, Rig, until};
 
 /// Larger chunks at each stage that its documentation has a setting for.
-pub const TUNED: &[(&str, &str)] = &[
+const TUNED: [(&str, &str); 3] = [
     ("REDIS_READ_CHUNK_SIZE", "10000"),
     ("REDIS_WRITE_CHUNK_SIZE", "5000"),
     ("FILTER_CHUNK_SIZE", "10000"),
 ];
 
+/// `nodes` is its schema of `db`. Each `change` adds one to every document's `revision`, and returns
+/// when it committed.
 pub async fn measure(
     rig: &Rig,
-    bodies: &[String],
-    name: &str,
-    settings: &[(&str, &str)],
+    row: &str,
+    db: &Database,
+    nodes: Value,
+    change: impl AsyncFn() -> Instant,
 ) -> anyhow::Result<()> {
     let Some(bin) = rig.peer("venv/bin") else {
         return Ok(());
     };
-    let db = Database::create().await;
     let search = OpenSearch::connect().await;
     let redis = rig::redis().await;
     let index = search.prefix();
     let folder = TempDir::new()?;
-    fill(&db, bodies).await?;
-    let nodes = json!({
-        "table": "docs",
-        "columns": ["id", "revision", "body"],
-        "transform": {"mapping": mapping()},
-    });
     let schema = folder.path().join("schema.json");
-    std::fs::write(
-        &schema,
-        json!([{"database": db.name(), "index": index, "nodes": nodes}]).to_string(),
-    )?;
+    let indices = json!([{"database": db.name(), "index": index, "nodes": nodes}]);
+    std::fs::write(&schema, indices.to_string())?;
     let postgres = url::Url::parse(&db.admin_url())?;
     let program = |name| {
         Program::at(bin.join(name))
@@ -61,29 +55,36 @@ pub async fn measure(
                 ("PYTHONUNBUFFERED", "1"),
             ])
             .env("CHECKPOINT_PATH", folder.path())
-            .envs(settings.iter().copied())
+            .envs(TUNED)
             .arg("--config")
             .arg(&schema)
     };
+    let note = async |what: &str, revision, began| {
+        let took = indexed(&search, index, revision, began).await?;
+        rig.figures.rate(&format!("{row}, {what}"), ROWS, took);
+        anyhow::Ok(())
+    };
+
     program("bootstrap").run().await.success();
     // Its trigger reads this with the writer's rights.
-    db.admin()
-        .await
-        .execute("GRANT SELECT ON _view TO PUBLIC")
-        .await?;
+    let mut admin = db.admin().await;
+    admin.execute("GRANT SELECT ON _view TO PUBLIC").await?;
     let began = Instant::now();
     let daemon = program("pgsync").arg("--daemon").spawn();
-    rig.figures.rate(
-        &format!("search, first load: {name}"),
-        ROWS,
-        indexed(&search, index, 0, began).await?,
-    );
+    note("first load: PGSync", 0, began).await?;
     // It reports its counts once it listens for changes.
     daemon.wait_for_log("Xlog").await;
-    let took = indexed(&search, index, 1, change(&db).await).await?;
-    rig.figures
-        .rate(&format!("search, changes: {name}"), ROWS, took);
+    note("changes: PGSync", 1, change().await).await?;
     daemon.kill();
-    program("bootstrap").arg("--teardown").run().await.success();
+    let teardown = program("bootstrap").arg("--teardown");
+    teardown.run().await.success();
+
+    let daemon = program("pgsync").args(["--wal", "--bootstrap"]).spawn();
+    let is_streaming = "SELECT EXISTS (SELECT FROM pg_stat_replication)";
+    until(async || db.scalar(is_streaming).await).await?;
+    note("changes: PGSync with --wal", 2, change().await).await?;
+    daemon.kill();
+    until(async || !db.scalar::<bool>(is_streaming).await).await?;
+    teardown.run().await.success();
     Ok(())
 }

@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 use ops::webhook::Options;
 use ops::{Caller, Ops};
 use sqlx::AssertSqlSafe;
-use testkit::{Database, Port, Program};
+use testkit::{Daemon, Database, Port, Program};
 
 use crate::rig::{Load, Rig, memory, paced, settle, until};
+use crate::scaling::{Meter, start_replicas, until_counted};
 use receiver::Receiver;
 
 const EVENTS: i64 = 100_000;
@@ -88,6 +89,17 @@ async fn stream(
     Ok(receiver.take())
 }
 
+/// Runs `call` for each number `n`, and returns the worker that has sealed the entries.
+async fn fill_log(rig: &Rig, db: &Database, call: &str, events: i64) -> anyhow::Result<Daemon> {
+    let all = format!("SELECT count({call}) FROM generate_series(1, {events}) AS n");
+    db.execute(&all).await;
+    let chronicle = rig.on(db, "chronicle-worker").start().await;
+    let size = "SELECT coalesce(max(position), 0) FROM holdfast.chronicle_log";
+    until(async || db.scalar::<i64>(size).await >= events).await?;
+    settle(db).await?;
+    Ok(chronicle)
+}
+
 /// The rate is from entries that are in the log, as the peer's is from jobs that are in its table.
 async fn holdfast(rig: &Rig, events: i64, steady: Load) -> anyhow::Result<()> {
     let db = rig.database().await;
@@ -96,12 +108,7 @@ async fn holdfast(rig: &Rig, events: i64, steady: Load) -> anyhow::Result<()> {
     let options = posting_to(&receiver.url);
     ops.webhook_add("one", None, None, &options).await?;
     let call = record("NULL");
-    let all = format!("SELECT count({call}) FROM generate_series(1, {events}) AS n");
-    db.execute(&all).await;
-    let _chronicle = rig.on(&db, "chronicle-worker").start().await;
-    let size = "SELECT coalesce(max(position), 0) FROM holdfast.chronicle_log";
-    until(async || db.scalar::<i64>(size).await >= events).await?;
-    settle(&db).await?;
+    let _chronicle = fill_log(rig, &db, &call, events).await?;
 
     let began = Instant::now();
     let worker = worker(rig, &db).start().await;
@@ -188,4 +195,25 @@ async fn many_endpoints(rig: &Rig, endpoints: i64, steady: Load) -> anyhow::Resu
     let peak = memory(&worker, "VmHWM")?;
     rig.figures.add(&format!("{name}, peak MB"), peak);
     Ok(())
+}
+
+/// One worker serves an endpoint, so each of 16 tenants has one.
+pub async fn with_replicas(rig: &Rig, events: i64, replicas: usize) -> anyhow::Result<()> {
+    const TENANTS: i64 = 16;
+    let db = rig.database().await;
+    let receiver = Receiver::start().await?;
+    let ops = administrator(&db)?;
+    for number in 0..TENANTS {
+        let name = number.to_string();
+        let options = posting_to(&receiver.url);
+        ops.webhook_add(&name, Some(&name), None, &options).await?;
+    }
+    let call = record(&format!("(n % {TENANTS})::text"));
+    let _chronicle = fill_log(rig, &db, &call, events).await?;
+
+    let meter = Meter::start(rig, "webhooks", replicas)?;
+    let workers = start_replicas(&worker(rig, &db), replicas).await;
+    until(async || receiver.count() >= events).await?;
+    until_counted(&workers, "outbox_processed_total", events).await?;
+    meter.stop(events, &workers)
 }
