@@ -101,6 +101,7 @@ async fn fill_log(rig: &Rig, db: &Database, call: &str, events: i64) -> anyhow::
 }
 
 /// The rate is from entries that are in the log, as the peer's is from jobs that are in its table.
+/// Both clocks start with the worker's process.
 async fn holdfast(rig: &Rig, events: i64, steady: Load) -> anyhow::Result<()> {
     let db = rig.database().await;
     let receiver = Receiver::start().await?;
@@ -143,9 +144,8 @@ async fn graphile(rig: &Rig, events: i64, steady: Load) -> anyhow::Result<()> {
     .await;
     settle(&db).await?;
 
-    let worker = script.clone().arg("batched").spawn();
-    worker.wait_for_log("started").await;
     let began = Instant::now();
+    let worker = script.clone().arg("batched").spawn();
     let is_empty = "SELECT NOT EXISTS (SELECT FROM graphile_worker._private_jobs)";
     until(async || receiver.count() >= events && db.scalar::<bool>(is_empty).await).await?;
     let figures = &rig.figures;
