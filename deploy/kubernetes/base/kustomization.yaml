@@ -15,7 +15,7 @@ labels:
   - pairs: { app.kubernetes.io/part-of: holdfast }
     includeTemplates: true
 images:
-  - { name: holdfast, newTag: 0.1.0 }
+  - { name: holdfast, newTag: 0.2.0 }
 configMapGenerator:
   - name: holdfast
     files: [holdfast.toml]
