@@ -9,7 +9,7 @@ use crate::signature::Signature;
 
 #[derive(clap::Args)]
 pub struct Target {
-    /// search, chronicle, webhooks, or one of your own
+    /// search, search_embeddings, chronicle, webhooks, relay, or one of your own
     projection: String,
     #[command(flatten)]
     signature: Signature,

@@ -71,7 +71,7 @@ struct WebhookSettings {
 impl Default for WebhookSettings {
     fn default() -> Self {
         Self {
-            listen: ([127, 0, 0, 1], 9112).into(),
+            listen: ([127, 0, 0, 1], 9114).into(),
             url: None,
             timeout: Seconds::new(10),
         }

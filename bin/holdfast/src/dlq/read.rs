@@ -11,7 +11,7 @@ const HISTORY_HEADER: [&str; 6] = ["WHEN", "ACTION", "WHAT", "BY", "REASON", "ER
 
 #[derive(clap::Args)]
 pub struct HistoryArgs {
-    /// search, chronicle, scheduler, or a projection of your own
+    /// search, search_embeddings, chronicle, webhooks, relay, scheduler, or one of your own
     queue: String,
     /// The most rows to show [default: 100]
     #[arg(long)]

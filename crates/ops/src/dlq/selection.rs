@@ -17,7 +17,7 @@ const DEFAULT_LIMIT: u32 = 1000;
 #[derive(Debug, Clone, Default, clap::Args, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Selection {
-    /// search, chronicle, webhooks, scheduler, or a projection of your own
+    /// search, search_embeddings, chronicle, webhooks, relay, scheduler, or one of your own
     pub queue: String,
     /// Only these
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
