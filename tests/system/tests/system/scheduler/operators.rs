@@ -159,7 +159,7 @@ async fn a_script_that_redis_keeps_refusing_shows_in_the_status() {
     let mut session = Socket::ready(&a, "session?id=s").await;
     fleet
         .redis
-        .execute(&["ACL", "SETUSER", "default", "-ltrim", "-scard"])
+        .execute(&["ACL", "SETUSER", "default", "-ltrim", "-lrem", "-scard"])
         .await;
     publish(&a, numbered("s", 0..1)).await;
     session.take_numbers(0..1).await;
