@@ -50,6 +50,7 @@ pub async fn inject(world: &World, upset: Upset, fault: &Fault) -> anyhow::Resul
 
 /// One that a fault ends is run again, and resumes.
 pub async fn rebuild(world: &World) -> anyhow::Result<()> {
+    let _turn = world.rebuild_turn.lock().await;
     let rebuild = world.command("search-worker").args(["rebuild", "rows"]);
     let is_calm = || {
         world.search_turn.try_lock().is_ok()

@@ -55,6 +55,8 @@ pub struct World {
     pub postgres_turn: Mutex<()>,
     /// The same for the search server.
     pub search_turn: Mutex<()>,
+    /// Held by a rebuild, since a second one would take it over.
+    pub rebuild_turn: Mutex<()>,
     pub search_faults: Arc<SearchFaults>,
     pub rpc_faults: Arc<RpcFaults>,
     pub model: Arc<Model>,

@@ -37,6 +37,7 @@ impl World {
             mining: Mutex::default(),
             postgres_turn: Mutex::default(),
             search_turn: Mutex::default(),
+            rebuild_turn: Mutex::default(),
             search_faults: Arc::default(),
             rpc_faults: Arc::default(),
             model: Arc::default(),
