@@ -11,6 +11,8 @@ use webhook_core::{QUEUE, WebhookSettings, correct_stats};
 use crate::meters::Meters;
 
 const INTERVAL: Duration = Duration::from_secs(2);
+/// A measurement that was slow because it waited for a lock must not leave the gauges stale.
+const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
 
 struct Upkeep {
     db: Db,
@@ -63,7 +65,7 @@ impl Upkeep {
         if self.next_measure <= began {
             self.measure(&queue).await?;
             // Its cost grows with the endpoints, and stays a small share of the time.
-            self.next_measure = began + INTERVAL.max(began.elapsed() * 50);
+            self.next_measure = began + (began.elapsed() * 50).clamp(INTERVAL, LONGEST_INTERVAL);
         }
         if self.next_prune <= began {
             self.next_prune = began + self.prune(&queue).await?;

@@ -57,15 +57,19 @@ pub fn start(worker: Worker, writer: Arc<Writer>) {
             }
             worker.serve(QUEUE, Embeddings::new(writer.clone()))?;
             let state = daemon.dependency("vectors");
+            let mut pause = INTERVAL;
             while writer.db.ready(&pulse).await {
                 let began = Instant::now();
                 match pulse.idle(pass(&writer, &statuses)).await {
-                    Some(Ok(())) => state.up(),
+                    Some(Ok(())) => {
+                        state.up();
+                        // Counting a long backlog is slow, so it gets a tenth of the time. A pass
+                        // that fails may have been slow for another reason.
+                        pause = (began.elapsed() * 10).clamp(INTERVAL, INTERVAL * 10);
+                    }
                     Some(Err(failure)) => state.down(failure),
                     None => break,
                 }
-                // Counting a long backlog is slow, so it gets a tenth of the time.
-                let pause = (began.elapsed() * 10).clamp(INTERVAL, INTERVAL * 10);
                 pulse.sleep(pause).await;
             }
             Ok(())

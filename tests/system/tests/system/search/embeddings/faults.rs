@@ -1,6 +1,8 @@
 //! A model server that is out, refuses a text, or answers wrongly.
 
-use testkit::{Reply, TcpProxy, eventually};
+use std::time::Duration;
+
+use testkit::{Reply, TcpProxy, eventually, eventually_within};
 
 use super::super::{FAST_PATROL, await_pass, await_problem, findings};
 use super::*;
@@ -143,4 +145,23 @@ async fn a_wrong_reply_never_gives_a_row_a_wrong_vector() {
     model.recover();
     await_vectors(&site, "one", "true").await;
     assert!(site.dead_letters(QUEUE).await.is_empty());
+}
+
+/// A slow count earns a rest of up to 30 s, which would hold the worker back from being ready.
+#[tokio::test]
+async fn a_count_of_the_backlog_that_timed_out_is_soon_tried_again() {
+    let site = library(1, &[]).await;
+    let model = Model::start().await;
+    let program = worker(&site, model.url(), &[]).env("HOLDFAST_DATABASE__TIMEOUT", "4s");
+    let daemon = program.start().await;
+    await_vectors(&site, "one", "true").await;
+    let is_up = async || daemon.status().await["dependencies"]["vectors"]["up"].clone();
+    eventually_eq("the vectors' state", &is_up, true).await;
+
+    let lock = "LOCK holdfast.search_embeddings_outbox_live";
+    let held = site.open_transaction(lock).await;
+    eventually_eq("the vectors' state", &is_up, false).await;
+    drop(held);
+    let limit = Duration::from_secs(25);
+    eventually_within(limit, "another count", &is_up, |up| *up == true).await;
 }
