@@ -183,5 +183,5 @@ tools() { cached "$1-$(echo "${*:3}" | cksum | cut -d' ' -f1)" "${@:2}"; }
 pip_install() { python3 -m venv "$PREFIX" && "$PREFIX/bin/pip" install "$@"; }
 
 npm_install() {
-  mkdir "$PREFIX" && npm install --prefix "$PREFIX" --ignore-scripts --no-audit --no-fund "$@"
+  mkdir -p "$PREFIX" && npm install --prefix "$PREFIX" --ignore-scripts --no-audit --no-fund "$@"
 }
