@@ -152,7 +152,7 @@ async fn a_wrong_reply_never_gives_a_row_a_wrong_vector() {
 async fn a_count_of_the_backlog_that_timed_out_is_soon_tried_again() {
     let site = library(1, &[]).await;
     let model = Model::start().await;
-    let program = worker(&site, model.url(), &[]).env("HOLDFAST_DATABASE__TIMEOUT", "4s");
+    let program = worker(&site, model.url(), &[]).env("HOLDFAST_DATABASE__TIMEOUT", "12s");
     let daemon = program.start().await;
     await_vectors(&site, "one", "true").await;
     let is_up = async || daemon.status().await["dependencies"]["vectors"]["up"].clone();
